@@ -1,0 +1,42 @@
+"""Name the free riders in a Flower federation, keep them out, and accuse no honest client."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flwr_freerider.client.riders.mod import free_rider_mod
+    from flwr_freerider.detection.base import Detector, Finding, Update
+    from flwr_freerider.errors import FreeRiderError
+    from flwr_freerider.simulation.grid import SimulationGrid
+    from flwr_freerider.strategies.guard import FreeRiderGuard
+    from flwr_freerider.strategies.legacy import LegacyFreeRiderGuard
+
+__all__ = [
+    "Detector",
+    "Finding",
+    "FreeRiderError",
+    "FreeRiderGuard",
+    "LegacyFreeRiderGuard",
+    "SimulationGrid",
+    "Update",
+    "free_rider_mod",
+]
+
+# Loaded on first use: a client needs no server code, and the command line must switch Flower's
+# telemetry off before Flower is imported.
+_HOMES = {
+    "Detector": "detection.base",
+    "Finding": "detection.base",
+    "FreeRiderError": "errors",
+    "FreeRiderGuard": "strategies.guard",
+    "LegacyFreeRiderGuard": "strategies.legacy",
+    "SimulationGrid": "simulation.grid",
+    "Update": "detection.base",
+    "free_rider_mod": "client.riders.mod",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

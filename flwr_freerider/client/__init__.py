@@ -1,0 +1,1 @@
+"""The ClientApp, its honest trainers and the free riders."""

@@ -1,0 +1,47 @@
+"""MOON's model-contrastive loss (Li, He and Song, 2021; the paper's section 2)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flwr_freerider.client.job import Job
+from flwr_freerider.task.models import EVALUATION_BATCH, MODELS, output_layer
+
+
+def contrastive_loss(representation: Tensor, contrast: Tensor) -> Tensor:
+    """-log(e^(sim(z, z_glob)/τ) / (e^(sim(z, z_glob)/τ) + e^(sim(z, z_prev)/τ))), an example."""
+    return functional.softplus((functional.normalize(representation, dim=-1) * contrast).sum(-1))
+
+
+def contrasts(job: Job, inputs: Tensor) -> Tensor:
+    """(unit z_prev - unit z_glob) / τ for each example: all that the loss needs of both models.
+
+    They are frozen for the round, so this is computed once and in large batches.
+    """
+    previous, current = (
+        functional.normalize(_representations(job, job.architecture.build(weights), inputs), dim=-1)
+        for weights in (job.previous, job.weights)
+    )
+    return (previous - current) / job.config.temperature
+
+
+@contextmanager
+def watch_representations(model: nn.Module) -> Iterator[list[Tensor]]:
+    """Collect what enters the output layer, which makes MOON work with any model."""
+    seen: list[Tensor] = []
+    with output_layer(model)[1].register_forward_pre_hook(lambda _, args: seen.append(args[0])):
+        yield seen
+
+
+@torch.no_grad()
+def _representations(job: Job, model: nn.Module, inputs: Tensor) -> Tensor:
+    model.to(inputs.device).eval()
+    if job.architecture.name in MODELS:
+        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    with watch_representations(model) as seen:
+        for batch in inputs.split(EVALUATION_BATCH):
+            model(batch)
+    return torch.cat(seen)

@@ -1,0 +1,81 @@
+"""A Flower client mod that turns chosen nodes of any ClientApp into free riders."""
+
+from collections.abc import Callable, Collection
+from os import PathLike
+from pathlib import Path
+
+from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MessageType
+from flwr.clientapp.typing import ClientAppCallable, Mod
+
+from flwr_freerider.client.riders import attack_named
+from flwr_freerider.client.riders.base import Rider
+from flwr_freerider.client.riders.plan import Plan
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.strategies.codec import to_record, to_weights
+
+CALLS = "free-rider-calls"
+
+
+def free_rider_mod(
+    attack: str | Rider,
+    *,
+    partitions: Collection[int] | Callable[[Context], bool],
+    start: int = 1,
+    rate: float = 1.0,
+    pool: str | PathLike[str] | None = None,
+    seed: int = 0,
+) -> Mod:
+    """Make some nodes ride, to test your own federation.
+
+    The app still runs and the mod then replaces the weights in its reply, so the reply has the
+    app's own records and metrics.
+
+    Args:
+        attack: An attack's name, such as "delta".
+        partitions: The `partition-id`s that ride, or a function of a node's context.
+        start: The first round in which they ride.
+        rate: The part of their rounds in which they ride.
+        pool: An empty folder, in which the riders pool the models that they are sent.
+        seed: The source of their randomness.
+
+    >>> from flwr.clientapp import ClientApp
+    >>> app = ClientApp(mods=[free_rider_mod("delta", partitions=[0, 3])])
+    """
+    if start < 1 or not 0 < rate <= 1:
+        raise FreeRiderError("start must be at least 1, and rate above 0 and at most 1")
+    rider = attack if isinstance(attack, Rider) else attack_named(attack)
+    plan = Plan(rider, start, rate, None if pool is None else Path(pool), seed)
+
+    def rides(context: Context) -> bool:
+        if callable(partitions):
+            return partitions(context)
+        return int(context.node_config.get("partition-id", -1)) in partitions
+
+    def mod(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
+        if message.metadata.message_type.split(".")[0] != MessageType.TRAIN or not rides(context):
+            return call_next(message, context)
+        sent = to_weights(_model(message)[1])
+        member = int(context.node_config.get("partition-id", context.node_id))
+        forged = plan.play(member, _round(message, context), sent, context.state)
+        reply = call_next(message, context)
+        if forged is not None and reply.has_content():
+            reply.content[_model(reply)[0]] = to_record(forged)
+        return reply
+
+    return mod
+
+
+def _model(message: Message) -> tuple[str, ArrayRecord]:
+    return max(message.content.array_records.items(), key=lambda item: item[1].count_bytes())
+
+
+def _round(message: Message, context: Context) -> int:
+    """The server's round if the message tells it, and otherwise a count of this node's own."""
+    for record in message.content.config_records.values():
+        if "server-round" in record:
+            return int(str(record["server-round"]))
+    if message.metadata.group_id.isdecimal():
+        return int(message.metadata.group_id)
+    calls = int(str(context.state.config_records.get(CALLS, ConfigRecord({"n": 0}))["n"])) + 1
+    context.state[CALLS] = ConfigRecord({"n": calls})
+    return calls

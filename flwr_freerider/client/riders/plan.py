@@ -1,0 +1,52 @@
+"""When a rider rides, and what it remembers between rounds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from flwr.app import ConfigRecord, RecordDict
+
+from flwr_freerider.client.riders.base import Rider, View, rms, trainable
+from flwr_freerider.client.riders.pool import Pool
+from flwr_freerider.detection.weights import Weights
+from flwr_freerider.strategies.codec import to_record, to_weights
+
+MEMORY = "free-rider"
+MODELS_KEPT = 2
+
+
+@dataclass(frozen=True)
+class Plan:
+    rider: Rider
+    start: int = 1
+    rate: float = 1.0
+    pool: Path | None = None
+    seed: int = 0
+
+    def play(self, member: int, round: int, sent: Weights, state: RecordDict) -> Weights | None:
+        """This round's forged model, or None when the rider trains honestly."""
+        memory = state.config_records.get(MEMORY, ConfigRecord({"first-change": 0.0, "turns": 0}))
+        seen = self._recall(member, round, trainable(sent), state)
+        first_change = float(memory["first-change"])  # type: ignore[arg-type]
+        if not first_change and len(seen) > 1:
+            first_change = rms(*(seen[-1][key] - seen[-2][key] for key in seen[-1]))
+        turns = int(memory["turns"]) + (round >= self.start)  # type: ignore[arg-type]
+        state[MEMORY] = ConfigRecord({"first-change": first_change, "turns": turns})
+
+        # Rides are evenly spread over the rider's turns, from a phase of its own.
+        phase = np.random.default_rng([self.seed, 3, member]).random()
+        due = int(turns * self.rate + phase) > int((turns - 1) * self.rate + phase)
+        if round < self.start or not due:
+            return None
+        rng = np.random.default_rng([self.seed, 4, member, round])
+        forged = self.rider.forge(View(round, trainable(sent), seen, first_change, rng))
+        return {key: np.asarray(forged.get(key, v), v.dtype) for key, v in sent.items()}
+
+    def _recall(self, member: int, round: int, sent: Weights, state: RecordDict) -> list[Weights]:
+        if self.pool:
+            return Pool(self.pool, MODELS_KEPT + 1).share(member, round, sent)
+        slots = [f"{MEMORY}-model-{age}" for age in range(MODELS_KEPT)]
+        earlier = [state.array_records[slot] for slot in slots if slot in state]
+        for slot, record in zip(slots, [to_record(sent), *earlier], strict=False):
+            state[slot] = record
+        return [*map(to_weights, reversed(earlier)), sent]

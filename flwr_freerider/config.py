@@ -1,0 +1,127 @@
+"""One validated run configuration, for the command line and `flwr run` alike."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from flwr_freerider.client.riders import ATTACKS, attack_named
+from flwr_freerider.detection import DETECTORS
+from flwr_freerider.errors import FreeRiderError
+
+MAX_CLIENTS = 100_000
+
+
+class RunConfig(BaseModel):
+    """Each field is a flag of `freerider simulate` and a run-config key, spelt with hyphens."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        alias_generator=lambda name: name.replace("_", "-"),
+        populate_by_name=True,
+    )
+
+    dataset: str = Field(
+        "digits", description="digits, mnist, fashion-mnist, a .npz file or an image folder"
+    )
+    data_dir: str = Field("", description="folder with the IDX files; empty downloads them")
+    classes: str = Field("", description="your data's classes in order, separated by commas")
+    samples_per_client: int = Field(0, ge=0, description="mean share; 0 shares out all the data")
+    partition: Literal["iid", "dirichlet", "shards"] = Field(
+        "iid", description="how the data is shared out"
+    )
+    dirichlet_alpha: float = Field(0.5, gt=0, description="smaller is more uneven")
+    holdout: float = Field(0, ge=0, lt=1, description="part of each share kept for local accuracy")
+
+    model: str = Field("mlp", description="mlp, cnn, cnn-bn, moon-cnn or module:factory")
+    algorithm: Literal["sgd", "moon"] = Field("sgd", description="how honest clients train")
+    optimizer: Literal["sgd", "momentum", "adam"] = Field("sgd", description="local optimizer")
+    learning_rate: float = Field(0.02, gt=0, description="local learning rate")
+    batch_size: int = Field(10, ge=1, description="local batch size")
+    epochs: int = Field(1, ge=1, description="local epochs a round")
+    mu: float = Field(1.0, ge=0, description="weight of MOON's contrastive loss")
+    temperature: float = Field(0.5, gt=0, description="MOON's temperature")
+    projection_dim: int = Field(0, ge=0, le=4096, description="projection head's width; 0 is none")
+
+    clients: int = Field(10, ge=1, le=MAX_CLIENTS, description="clients, riders included")
+    fraction: float = Field(1.0, gt=0, le=1, description="part of the clients sampled each round")
+    rounds: int = Field(20, ge=1, description="rounds of training")
+    free_riders: int = Field(1, ge=0, description="how many of the clients ride")
+    attack: str = Field("linear", description=f"one or more, with commas, of {', '.join(ATTACKS)}")
+    attack_start: int = Field(1, ge=1, description="riders train honestly before this round")
+    attack_rate: float = Field(1.0, gt=0, le=1, description="part of its rounds that a rider rides")
+    collude: bool = Field(False, description="riders pool the models that they are sent")
+
+    detector: str = Field("default", description=", ".join(DETECTORS))
+    action: Literal["monitor", "exclude", "ban"] = Field(
+        "exclude", description="what happens to riders"
+    )
+    false_accusation_rate: float = Field(
+        1e-4, gt=0, lt=1, description="tolerated chance of accusing an honest client in a run"
+    )
+    watermark: bool = Field(True, description="mark the model that is sent out")
+    noisy_clients: bool = Field(False, description="honest clients add privacy noise")
+    output_layer: str = Field("", description="the array that Delta-DAGMM reads; empty finds it")
+
+    seed: int = Field(0, ge=0, lt=2**63, description="the same seed gives the same run")
+    device: Literal["cpu", "cuda"] = Field("cpu", description="where clients train")
+    out: str = Field("", description="run folder; empty makes a new one under runs/")
+    round_timeout: float = Field(3600, gt=0, description="seconds to wait for a round's replies")
+    resume: bool = Field(False, description="go on from the checkpoint in `out`, if it has one")
+    deployment: bool = Field(False, description="real nodes, whose roles the server does not know")
+    names: str = Field("", description="JSON file that maps a deployment's node ids to names")
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        """Validate options, or raise one message that names the first bad one."""
+        try:
+            return cls.model_validate(dict(options))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            if problem["type"] == "value_error":
+                raise FreeRiderError(str(problem["ctx"]["error"])) from None
+            option = str(problem["loc"][0]).replace("_", "-")
+            raise FreeRiderError(f"{option} = {problem['input']!r}: {problem['msg']}") from None
+
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.parse(self.model_dump() | changes)
+
+    @property
+    def attacks(self) -> list[str]:
+        return self.attack.split(",")
+
+    def riders(self) -> dict[int, str]:
+        """The attack of each riding partition. This is the truth, so no detector may see it."""
+        if self.deployment:
+            return {}
+        chosen = np.random.default_rng([self.seed, 1]).permutation(self.clients)[: self.free_riders]
+        return {int(index): self.attacks[n % len(self.attacks)] for n, index in enumerate(chosen)}
+
+    @field_validator("attack")
+    @classmethod
+    def _known_attacks(cls, value: str) -> str:
+        names = [name.strip() for name in value.split(",")]
+        for name in names:
+            attack_named(name)
+        return ",".join(names)
+
+    @field_validator("detector")
+    @classmethod
+    def _known_detector(cls, value: str) -> str:
+        if value not in DETECTORS:
+            raise ValueError(f"unknown detector {value!r}: choose from {', '.join(DETECTORS)}")
+        return value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.free_riders > self.clients:
+            raise ValueError(
+                f"free-riders ({self.free_riders}) cannot exceed clients ({self.clients})"
+            )
+        return self

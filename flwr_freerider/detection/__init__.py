@@ -1,0 +1,50 @@
+"""Arrays in, evidence and verdicts out. A new detector is one file and one line in `DETECTORS`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flwr_freerider.detection.base import Detector, Finding, Update
+from flwr_freerider.detection.cosine import CosineReputation
+from flwr_freerider.detection.default import DefaultDetector
+from flwr_freerider.detection.delta_dagmm import DeltaDagmm
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    output_layer: str | None = None
+    false_accusation_rate: float = 1e-4
+    noisy_clients: bool = False
+
+
+class NoDetector(Detector):
+    """Flags nobody, which leaves the guard only checking replies."""
+
+    def inspect(self, updates: Sequence[Update]) -> list[Finding]:
+        return [Finding() for _ in updates]
+
+
+def _default(settings: Settings) -> Detector:
+    return DefaultDetector(
+        false_accusation_rate=settings.false_accusation_rate,
+        output_layer=settings.output_layer,
+        seed=settings.seed,
+        without=["noise"] * settings.noisy_clients,
+    )
+
+
+def _dagmm(**parts: Any) -> Callable[[Settings], Detector]:
+    return lambda given: DeltaDagmm(output_layer=given.output_layer, seed=given.seed, **parts)
+
+
+DETECTORS: dict[str, Callable[[Settings], Detector]] = {
+    "default": _default,
+    "delta-dagmm": _dagmm(),
+    "delta-dagmm-literal": _dagmm(rule="paper"),
+    "dagmm": _dagmm(treatment=False, extra=None),
+    "dagmm-st": _dagmm(extra=None),
+    "std-dagmm": _dagmm(extra="std"),
+    "cosine": lambda _: CosineReputation(),
+    "none": lambda _: NoDetector(),
+}

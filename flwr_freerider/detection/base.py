@@ -1,0 +1,99 @@
+"""What a detector is given, and what it answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flwr_freerider.detection.history import History
+from flwr_freerider.detection.weights import Weights
+from flwr_freerider.storage import State
+
+MIN_ROUNDS_FOR_VERDICT = 3
+ROUNDS_CITED = 12
+
+
+@dataclass(frozen=True)
+class Update:
+    """One client's valid reply: no more than a real server has. The arrays are read-only."""
+
+    node_id: int
+    sent: Weights
+    reply: Weights
+    examples: float | None = None  # as the client reports it
+    memory: dict[str, float] = field(default_factory=dict)  # the detector's notes on this client
+    history: History = field(default_factory=History)  # the models sent lately
+
+    def delta(self, key: str) -> np.ndarray:
+        """The reply minus what was sent, in at least single precision."""
+        reply, sent = self.reply[key], self.sent[key]
+        return np.asarray(np.subtract(reply, sent, dtype=np.result_type(reply, sent, np.float32)))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One detector's view of one update. Higher scores are more suspect."""
+
+    flagged: bool = False
+    reason: str = ""
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Case:
+    """All that is kept about one client."""
+
+    rounds: int = 0
+    flags: int = 0
+    flagged_rounds: list[int] = field(default_factory=list)  # the first few
+    reasons: list[str] = field(default_factory=list)  # those of the first and the latest flag
+    memory: dict[str, float] = field(default_factory=dict)
+
+    def add(self, round: int, finding: Finding) -> None:
+        self.rounds += 1
+        if finding.flagged:
+            self.flags += 1
+            self.flagged_rounds = [*self.flagged_rounds, round][:ROUNDS_CITED]
+            self.reasons[1:] = [f"In round {round}, {finding.reason}."]
+
+    def summary(self) -> str:
+        if not self.flags:
+            return f"No single one of its {self.rounds} rounds was flagged."
+        rounds = ", ".join(map(str, self.flagged_rounds))
+        more = " and later" if self.flags > len(self.flagged_rounds) else ""
+        tally = f"Flagged in {self.flags} of its {self.rounds} rounds ({rounds}{more})."
+        return " ".join([tally, *self.reasons])
+
+
+class Detector(ABC):
+    """Subclass this and write `inspect` to give the guard a detector of your own.
+
+    >>> class Unmoved(Detector):
+    ...     def inspect(self, updates):
+    ...         still = [not any(u.delta(key).any() for key in u.sent) for u in updates]
+    ...         return [Finding(flagged, "it changed nothing") for flagged in still]
+    """
+
+    uses_watermark = False
+
+    @abstractmethod
+    def inspect(self, updates: Sequence[Update]) -> list[Finding]:
+        """One finding for each of a round's updates, in order. There is at least one."""
+
+    def verdict(self, case: Case) -> str | None:
+        """Why this client is a free rider, or None. This is the paper's two-thirds rule."""
+        if case.rounds >= MIN_ROUNDS_FOR_VERDICT and 3 * case.flags >= 2 * case.rounds:
+            return case.summary()
+        return None
+
+    def notes(self) -> list[str]:
+        """What the last `inspect` could not test, in words for the report."""
+        return []
+
+    def state(self) -> State:
+        """What was learned so far, as JSON values and arrays."""
+        return {}
+
+    def restore(self, state: State) -> None:  # noqa: B027
+        """Take back what `state` gave."""

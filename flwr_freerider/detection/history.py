@@ -1,0 +1,162 @@
+"""The models that the server sent lately, and the secret marks that it put on them."""
+
+import hashlib
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from flwr_freerider.detection.weights import Weights, as_matrix, weight_matrices
+from flwr_freerider.storage import State
+
+VERSIONS_KEPT = 24
+PROBE_WEIGHTS = 65_536  # in all layers together, whatever the model's size
+LARGEST_BLOCK, SMALLEST_BLOCK, SMALLEST_LAYER = 16_384, 256, 8
+MARK_SHARE = 0.2  # of the layer's last global step
+FEWEST_MARKS = 256
+FROZEN = 1e-5  # averaging moves an untouched layer by rounding error, which stays under this
+
+
+@dataclass(frozen=True)
+class Version:
+    """One global model, as the flat probed block of each layer."""
+
+    number: int
+    blocks: Weights
+    marks: Weights  # only for the layers that were marked
+
+    def sent(self, key: str) -> np.ndarray:
+        return self.blocks[key] + self.marks[key] if key in self.marks else self.blocks[key]
+
+
+class History:
+    """Tests read a secret block of each layer, the probe, so their cost is bounded.
+
+    Every client gets the same marks. Colluders then gain nothing by comparing their copies, and
+    all messages share one model.
+    """
+
+    def __init__(self, secret: bytes = b"", *, marking: bool = False) -> None:
+        self._secret = secret
+        self.marking = marking
+        self.versions: deque[Version] = deque(maxlen=VERSIONS_KEPT)
+        self._fingerprints: list[str] = []
+        self._digest = ""
+        self._layout: dict[str, list[int]] = {}
+        self._probe: Weights = {}
+
+    def probe(self, model: Weights) -> Weights:
+        """For each weight matrix, a rectangle of flat indices with its shorter side first."""
+        layout = {key: list(model[key].shape) for key in weight_matrices(model)}
+        if layout != self._layout:
+            self._layout, self._probe = layout, {}
+            self.forget_steps()
+        if not self._probe:
+            keys = [key for key in layout if model[key].size >= SMALLEST_LAYER]
+            size = int(np.clip(PROBE_WEIGHTS // max(1, len(keys)), SMALLEST_BLOCK, LARGEST_BLOCK))
+            self._probe = {key: self._choose_block(key, model[key], size) for key in keys}
+        return self._probe
+
+    def forget_steps(self) -> None:
+        """Start afresh, when there is no one global model to follow."""
+        self.versions.clear()
+        self._digest = ""
+
+    def publish(self, model: Weights, digest: str) -> Weights:
+        """Note the model that is going out, and return the marked form of its marked layers.
+
+        The same model always gets the same marks: two markings would reveal each other.
+        """
+        probe = self.probe(model)
+        is_new = digest != self._digest
+        if is_new:
+            blocks = {key: gather(model[key], index) for key, index in probe.items()}
+            number = len(self._fingerprints) + 1
+            self.versions.append(Version(number, blocks, self._draw_marks(number, model, blocks)))
+            self._digest = digest
+        marked = {
+            key: self.shifted(model[key], key, mark, model[key].dtype)
+            for key, mark in self.versions[-1].marks.items()
+        }
+        if is_new:
+            self._fingerprints.append(_fingerprint(model | marked, probe))
+        return marked
+
+    def shifted(self, array: np.ndarray, key: str, by: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """A copy of the array with its probed block moved."""
+        copy = np.array(array, dtype, order="C")
+        copy.reshape(-1)[self._probe[key].ravel()] += by
+        return copy
+
+    def models_ago(self, reply: Weights) -> int:
+        """How many models ago this very one was sent; 0 if never, or if it is the latest."""
+        if len(self._fingerprints) < 2 or not self._probe:
+            return 0
+        found = _fingerprint(reply, self._probe)
+        return self._fingerprints[::-1].index(found) if found in self._fingerprints else 0
+
+    def state(self) -> State:
+        return {
+            "secret": self._secret,
+            "versions": [vars(version) for version in self.versions],
+            "fingerprints": self._fingerprints,
+            "digest": self._digest,
+            "layout": self._layout,
+        }
+
+    def restore(self, state: State) -> None:
+        self._secret, self._digest = state["secret"], state["digest"]
+        self.versions = deque((Version(**saved) for saved in state["versions"]), VERSIONS_KEPT)
+        self._fingerprints, self._layout, self._probe = state["fingerprints"], state["layout"], {}
+
+    def _draw_marks(self, number: int, model: Weights, blocks: Weights) -> Weights:
+        if not self.marking or not self.versions:
+            return {}
+        marks = {}
+        for key, block in blocks.items():
+            step, size, dtype = (
+                rms(block - self.versions[-1].blocks[key]),
+                rms(block),
+                model[key].dtype,
+            )
+            if step > FROZEN * size:
+                # Half precision would round a fainter mark away.
+                strength = max(MARK_SHARE * step, 0.5 * float(np.finfo(dtype).eps) * size)
+                marked = block + strength * self._gaussian(f"{number}/{key}", block.size)
+                marks[key] = marked.astype(dtype).astype(np.float32) - block
+        return marks if sum(mark.size for mark in marks.values()) >= FEWEST_MARKS else {}
+
+    def _choose_block(self, key: str, array: np.ndarray, size: int) -> np.ndarray:
+        shape = as_matrix(array).shape
+        short, long = np.argsort(shape, kind="stable")
+        rows = min(shape[short], int(np.sqrt(size) / 2))
+        counts = {short: rows, long: size // rows}
+        rng = np.random.default_rng(self._stream(f"probe/{key}", 8))
+        picks = [np.sort(rng.permutation(shape[axis])[: counts[axis]]) for axis in (0, 1)]
+        block = picks[0][:, None] * shape[1] + picks[1]
+        return np.ascontiguousarray(block.T if short else block)
+
+    def _gaussian(self, label: str, count: int) -> np.ndarray:
+        """Box-Muller on a keyed hash, so that no mark tells anything about another."""
+        radius, angle = ((self._stream(f"mark/{label}", 2 * count) + 0.5) / 2**32).reshape(2, count)
+        return np.asarray(np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle))
+
+    def _stream(self, label: str, words: int) -> np.ndarray:
+        return np.frombuffer(
+            hashlib.shake_256(self._secret + label.encode()).digest(4 * words), "<u4"
+        )
+
+
+def gather(array: np.ndarray, index: np.ndarray) -> np.ndarray:
+    return array.take(index.ravel()).astype(np.float32, copy=False)
+
+
+def rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.square(values, dtype=np.float64).mean()))
+
+
+def _fingerprint(model: Weights, probe: Weights) -> str:
+    digest = hashlib.blake2b(digest_size=8)
+    for key, index in probe.items():
+        digest.update(gather(model[key], index.ravel()[:: max(1, index.size // 256) | 1]).data)
+    return digest.hexdigest()

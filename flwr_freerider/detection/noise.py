@@ -1,0 +1,95 @@
+"""The white-noise test.
+
+A trained layer's update is a sum of outer products. The four corners of any rectangle in an outer
+product multiply to a positive number; in independent noise, to either sign alike. Coherence is the
+sum of those products over the sum of their sizes: 1 for one outer product and 0 for noise, whatever
+each entry's scale, however sparse the update, and whichever side holds the units.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flwr_freerider.detection.layer import SINGLE_PRECISION, Layer, ratio, row_rms
+
+WHITE = 0.004
+WITNESS = 0.03  # so far above WHITE that updates of this kind cannot be mistaken for noise
+COARSEST_ERROR = 0.012  # with a larger standard error, coherence could hide
+
+
+@dataclass(frozen=True)
+class Coherence:
+    value: np.ndarray
+    error: np.ndarray  # the value's standard error, were the update noise
+
+    @property
+    def trained(self) -> np.ndarray:
+        return np.asarray(self.value > np.maximum(WHITE, 3.5 * self.error))
+
+    @property
+    def witness(self) -> np.ndarray:
+        return np.asarray(self.trained & (self.value > WITNESS))
+
+    @property
+    def measurable(self) -> np.ndarray:
+        return self.error < COARSEST_ERROR
+
+    @property
+    def white(self) -> np.ndarray:
+        return np.asarray(self.measurable & ~self.trained)
+
+
+def coherence(layer: Layer) -> Coherence:
+    update = _own_part(layer).reshape(-1, *layer.shape)
+    sizes = np.abs(update)
+    squares = sizes * sizes
+    terms = _within_lines(squares)
+    products, total = _gram_energy(update) - terms, _gram_energy(sizes) - terms
+    spread = np.maximum(_gram_energy(squares) - _within_lines(squares * squares), 0)
+    # With hardly a rectangle to go on, the subtractions above leave only rounding error.
+    total[total < 1e-3 * terms] = 0
+    # Each rectangle is counted four times, and every pair of them is uncorrelated in noise.
+    error = ratio(2 * np.sqrt(spread), total, otherwise=np.inf)
+    return Coherence(ratio(products, total), np.maximum(error, ratio(np.ones(1), total, np.inf)))
+
+
+def within_rounding(layer: Layer, row: int) -> bool:
+    """Whether the reply is so coarsely quantised that its change may be just rounding error."""
+    spacing = layer.precision[row] * layer.size[row] * (layer.precision[row] > SINGLE_PRECISION)
+    levels = np.unique(layer.reply[row])
+    if 1 < len(levels) < layer.reply.shape[1] / 2:
+        spacing = max(spacing, min(float(np.median(np.diff(levels))), layer.size[row]))
+    return bool(layer.change[row] <= spacing)
+
+
+def _own_part(layer: Layer) -> np.ndarray:
+    """The changed entries at unit RMS, less their mean and any multiple of the model itself.
+
+    Random weights, unlike a random update, would otherwise carry the model's structure.
+    """
+    changed = layer.delta != 0
+    count = np.count_nonzero(changed, axis=1)
+
+    def centred(rows: np.ndarray) -> np.ndarray:
+        rows = rows * changed
+        rows -= ratio(rows.sum(axis=1), count).astype(np.float32)[:, None]
+        rows *= changed
+        return rows
+
+    update, model = centred(layer.delta), centred(layer.sent)
+    model *= ratio(np.vecdot(update, model), np.vecdot(model, model)).astype(np.float32)[:, None]
+    update -= model
+    update *= ratio(np.ones(1), row_rms(update)).astype(np.float32)[:, None]
+    return update
+
+
+def _gram_energy(matrices: np.ndarray) -> np.ndarray:
+    gram = (matrices @ matrices.mT).reshape(len(matrices), -1).astype(np.float64)
+    return np.asarray(np.vecdot(gram, gram))
+
+
+def _within_lines(squares: np.ndarray) -> np.ndarray:
+    """The part of the Gram energy from corners that share a row or a column: no rectangles."""
+    rows, columns = (squares.sum(axis=axis).astype(np.float64) for axis in (2, 1))
+    flat = squares.reshape(len(squares), -1)
+    return np.asarray(np.vecdot(rows, rows) + np.vecdot(columns, columns) - np.vecdot(flat, flat))

@@ -1,0 +1,2 @@
+def write_html(view, path):
+    pass

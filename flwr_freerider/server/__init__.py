@@ -1,0 +1,1 @@
+"""The ServerApp, its round loop and the run folder."""

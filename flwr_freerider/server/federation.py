@@ -1,0 +1,163 @@
+"""The built-in task's rounds, on any Flower grid."""
+
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, RecordDict
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import FedAvg
+
+from flwr_freerider.config import RunConfig
+from flwr_freerider.detection.base import Detector
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.server.scoring import Tally
+from flwr_freerider.storage import FORMAT_VERSION, State
+from flwr_freerider.strategies.codec import to_record, to_weights
+from flwr_freerider.strategies.guard import FreeRiderGuard
+from flwr_freerider.task.datasets import load_dataset
+from flwr_freerider.task.models import Architecture, accuracy, output_layer
+from flwr_freerider.task.partitions import share_out
+
+
+class SeededFedAvg(FedAvg):
+    """FedAvg whose sample depends only on the seed and the round, so that runs repeat."""
+
+    def __init__(self, config: RunConfig, partitions: Mapping[int, int]) -> None:
+        super().__init__(config.fraction, min_train_nodes=1, min_available_nodes=1)
+        self._seed, self._partitions = config.seed, partitions
+
+    def place(self, node_id: int) -> int:
+        return self._partitions.get(node_id, node_id)
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        nodes = sorted(grid.get_node_ids(), key=self.place)
+        order = np.random.default_rng([self._seed, 9, server_round]).permutation(len(nodes))
+        chosen = sorted(order[: max(1, round(len(nodes) * self.fraction_train))])
+        config["server-round"] = server_round
+        content = RecordDict({self.arrayrecord_key: arrays, self.configrecord_key: config})
+        return [Message(content, nodes[index], MessageType.TRAIN) for index in chosen]
+
+
+class Federation:
+    """Making one checks the data and the model, so a bad run fails before any training."""
+
+    def __init__(self, config: RunConfig, detector: Detector | None = None) -> None:
+        self.config = config
+        self.dataset = load_dataset(config.dataset, config.data_dir, config.classes)
+        if not config.deployment:
+            share_out(config)
+        self.architecture = Architecture(
+            config.model, self.dataset.input_shape, self.dataset.classes, config.projection_dim
+        )
+        self.weights = self.architecture.initial_weights(config.seed)
+        if config.algorithm == "moon":
+            output_layer(self.architecture.build())
+        if config.output_layer and config.output_layer not in self.weights:
+            raise FreeRiderError(
+                f"output-layer {config.output_layer!r} is not one of {', '.join(self.weights)}"
+            )
+        self.partitions: dict[int, int] = {}  # by node id; a deployment has none
+        self.pool: Path | None = None
+        self.history: list[dict[str, float]] = []
+        self._strategy = SeededFedAvg(config, self.partitions)
+        self.guard = FreeRiderGuard(
+            self._strategy,
+            detector=detector or config.detector,
+            action=config.action,
+            # Clients can read the run's configuration, so a real secret must not come from it.
+            seed=None if config.deployment else config.seed,
+            false_accusation_rate=config.false_accusation_rate,
+            watermark=config.watermark,
+            noisy_clients=config.noisy_clients,
+            output_layer=config.output_layer or None,
+        )
+        self._clock: float | None = None
+
+    @property
+    def round(self) -> int:
+        return len(self.history)
+
+    @property
+    def true_riders(self) -> dict[int, str]:
+        riders = self.config.riders()
+        return {node: riders[index] for node, index in self.partitions.items() if index in riders}
+
+    def enrol(self, partitions: Mapping[int, int]) -> None:
+        self.partitions.update(partitions)
+        self.guard.report.names.update({node: f"client-{i}" for node, i in partitions.items()})
+
+    def play_round(self, grid: Grid, *, evaluate: bool = True) -> None:
+        started, round = self._clock or time.perf_counter(), self.round + 1
+        instructions = ConfigRecord(
+            {"input-shape": list(self.dataset.input_shape), "classes": self.dataset.classes}
+        )
+        if self.pool:
+            instructions["pool"] = str(self.pool)
+        messages = self.guard.configure_train(round, to_record(self.weights), instructions, grid)
+        replies = sorted(
+            grid.send_and_receive(messages, timeout=self.config.round_timeout) if messages else [],
+            key=lambda reply: self._strategy.place(reply.metadata.src_node_id),
+        )
+        if replies and not self.config.deployment and all(reply.has_error() for reply in replies):
+            raise FreeRiderError(f"every client failed in round {round}: {replies[0].error.reason}")
+        arrays, metrics = self.guard.aggregate_train(round, replies)
+        if arrays is not None:
+            self.weights = to_weights(arrays)
+        row = {
+            name.replace("-", "_"): value
+            for name, value in (metrics or {}).items()
+            if isinstance(value, int | float) and np.isfinite(value)
+        }
+        if evaluate:
+            row["accuracy"] = accuracy(self.architecture.build(self.weights), self.dataset.test)
+        # The clock runs on, so the time that it takes to save a round counts towards the next.
+        self._clock = time.perf_counter()
+        self.history.append(row | {"round": round, "seconds": self._clock - started})
+
+    def summary(self) -> dict[str, Any]:
+        """Node ids are strings, because JSON readers round 64-bit numbers."""
+        report, known = self.guard.report, not self.config.deployment
+        accused, riders = sorted(report.free_riders, key=self._strategy.place), self.true_riders
+        tally = Tally.of(report.free_riders, riders.keys())
+        return {
+            "format_version": FORMAT_VERSION,
+            "rounds": self.round,
+            "free_riders": [str(node) for node in accused],
+            "free_rider_names": [report.names.get(node, str(node)) for node in accused],
+            "true_free_riders": (
+                [str(node) for node in sorted(riders, key=self._strategy.place)] if known else None
+            ),
+            "precision": tally.precision if known else None,
+            "recall": tally.recall if known else None,
+            "f1": tally.f1 if known else None,
+            "false_accusations": tally.falsely_accused if known else None,
+            "accuracy": self.history[-1].get("accuracy") if self.history else None,
+            "round_seconds": [row["seconds"] for row in self.history],
+            "verdicts": {str(node): report.verdicts[node] for node in accused},
+            "attacks": {str(node): attack for node, attack in riders.items()},
+            "notes": report.notes,
+            "history": self.history,
+            "names": {str(node): name for node, name in report.names.items()},
+        }
+
+    def state(self) -> State:
+        return {
+            "weights": list(self.weights.items()),
+            "history": self.history,
+            "partitions": list(self.partitions.items()),
+            "guard": self.guard._screen.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        if dict(state["partitions"]) != self.partitions:
+            raise FreeRiderError(
+                "this run cannot be resumed here: its nodes had other ids. Flower's simulation "
+                "makes new nodes for each run, so use `freerider simulate` for resumable runs"
+            )
+        self.weights, self.history = dict(state["weights"]), state["history"]
+        self.guard._screen.restore(state["guard"])

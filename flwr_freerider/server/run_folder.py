@@ -1,0 +1,129 @@
+"""A run's folder. The checkpoint is the one source of truth; the other files are views of it."""
+
+import json
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from flwr_freerider.config import RunConfig
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.report.record import Entry
+from flwr_freerider.server.federation import Federation
+from flwr_freerider.storage import (
+    FORMAT_VERSION,
+    State,
+    read_json,
+    read_state,
+    replacing,
+    write_state,
+)
+
+CHECKPOINT_FORMAT = "checkpoint"
+MAY_CHANGE_ON_RESUME = {"out", "resume", "rounds", "round-timeout", "names", "device", "data-dir"}
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, config: RunConfig) -> Self:
+        """Make the run's folder or, to resume, check that it holds this very run."""
+        default = Path("runs", datetime.now().strftime("%Y%m%d-%H%M%S-%f"))
+        folder = cls(Path(config.out or default).expanduser().absolute())
+        if config.resume and (folder.path / "config.json").exists():
+            folder._check_same_run(config)
+            folder._write_config(config)
+            return folder
+        try:
+            folder._create(config)
+        except OSError as error:
+            raise FreeRiderError(f"cannot make {folder.path}: {error.strerror}") from error
+        return folder
+
+    def config(self) -> RunConfig:
+        saved = read_json(self.path / "config.json")
+        return RunConfig.parse({key: saved[key] for key in saved if key != "format_version"})
+
+    def load(self, federation: Federation) -> State:
+        """Take up the checkpoint, if there is one, and return the simulated clients' state."""
+        if not (self.path / "checkpoint.npz").exists():
+            return {}
+        state = read_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT)
+        federation.restore(state["federation"])
+        # The run may have died between saving a round and writing its lines.
+        with replacing(self.path / "ledger.jsonl", durable=False) as file:
+            file.writelines(_lines(federation, federation.guard.report.entries()))
+        if federation.round < federation.config.rounds:
+            (self.path / "summary.json").unlink(missing_ok=True)
+        return dict(state["clients"])
+
+    def save(self, federation: Federation, clients: State) -> None:
+        state = {"federation": federation.state(), "clients": clients}
+        write_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT, state)
+        ledger = self.path / "ledger.jsonl"
+        try:
+            with ledger.open("ab") as file:
+                file.writelines(
+                    _lines(federation, federation.guard.report.entries(federation.round))
+                )
+        except OSError as error:
+            raise FreeRiderError(f"cannot write {ledger}: {error.strerror}") from error
+        self._write_json("progress.json", federation.summary(), durable=False)
+
+    def finish(self, federation: Federation) -> None:
+        from flwr_freerider.report.html import write_html
+        from flwr_freerider.report.view import RunView
+
+        with replacing(self.path / "model.npz") as file:
+            np.savez(file, allow_pickle=False, **federation.weights)
+        self._write_json("summary.json", federation.summary())
+        (self.path / "progress.json").unlink(missing_ok=True)
+        write_html(RunView.of_folder(self.path), self.path / "report.html")
+
+    def _create(self, config: RunConfig) -> None:
+        if self.path.is_file() or (self.path.exists() and any(self.path.iterdir())):
+            raise FreeRiderError(
+                f"{self.path} already exists and is never overwritten: choose another `out`, or "
+                "resume that run"
+            )
+        if self.path.exists():
+            self._write_config(config)
+            return
+        # A folder appears with its configuration in it, so any folder can be resumed.
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".new-", dir=self.path.parent) as scratch:
+            draft = RunFolder(Path(scratch, "run"))
+            draft.path.mkdir()
+            draft._write_config(config)
+            draft.path.rename(self.path)
+
+    def _check_same_run(self, config: RunConfig) -> None:
+        before = self.config().options()
+        # Sites join a real federation, and its operator may tighten or relax the action.
+        free = MAY_CHANGE_ON_RESUME | ({"clients", "action"} if config.deployment else set())
+        for key, value in config.options().items():
+            if key not in free and value != before[key]:
+                raise FreeRiderError(
+                    f"{self.path} was run with {key} = {before[key]!r}, so it cannot go on with "
+                    f"{value!r}"
+                )
+
+    def _write_config(self, config: RunConfig) -> None:
+        self._write_json("config.json", {"format_version": FORMAT_VERSION, **config.options()})
+
+    def _write_json(self, name: str, content: dict[str, Any], *, durable: bool = True) -> None:
+        with replacing(self.path / name, durable=durable) as file:
+            file.write(json.dumps(content, indent=1).encode() + b"\n")
+
+
+def _lines(federation: Federation, entries: Iterable[Entry]) -> Iterable[bytes]:
+    names = federation.guard.report.names
+    for entry in entries:
+        identity = {"node_id": str(entry.node_id), "name": names.get(entry.node_id, "")}
+        yield json.dumps(vars(entry) | identity).encode() + b"\n"

@@ -1,0 +1,1 @@
+"""The Ray engine, and experiments on it."""

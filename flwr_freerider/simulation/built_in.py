@@ -1,0 +1,63 @@
+"""The built-in task's clients, trained together wherever the model allows it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from flwr.app import Message
+
+from flwr_freerider.client.node import Node, answer
+from flwr_freerider.client.plain import train_each
+from flwr_freerider.client.stacked import can_stack, train_stacked
+from flwr_freerider.config import RunConfig
+from flwr_freerider.simulation.clients import Call, Clients
+from flwr_freerider.task.datasets import load_dataset
+from flwr_freerider.task.partitions import share_out
+
+# The most clients and examples in a batch: enough to hide overheads, few enough to share out.
+BATCH_LIMITS = {"mlp": (50, 30_000), "cnn": (10, 12_000), "moon-cnn": (4, 6_000)}
+UNSTACKED_LIMITS = (20, 3_000)
+
+
+class BuiltInClients(Clients):
+    """Its arrays reach Ray's workers through the object store, so they share one copy."""
+
+    def __init__(self, config: RunConfig) -> None:
+        self._config, self._riders = config, config.riders()
+        self._dataset = load_dataset(config.dataset, config.data_dir, config.classes)
+        shares = share_out(config)
+        self._rows = np.concatenate(shares)
+        self._starts = np.cumsum([0, *map(len, shares)])
+
+    def batches(self, calls: Sequence[Call]) -> list[list[Call]]:
+        """Largest first: clients of like size stack best, and the last batches are short."""
+        stacked = can_stack(self._config)
+        clients, examples = BATCH_LIMITS[self._config.model] if stacked else UNSTACKED_LIMITS
+        sized = sorted(((len(self._node(call).rows), call) for call in calls), key=lambda p: -p[0])
+        batches: list[list[Call]] = []
+        room = 0
+        for size, call in sized:
+            if size > room or len(batches[-1]) == clients:
+                batches.append([])
+                room = examples
+            batches[-1].append(call)
+            room -= size
+        return batches
+
+    def answer(self, calls: Sequence[Call]) -> list[Message]:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # sums then round alike, in a worker or in this process
+        try:
+            return answer(
+                [self._node(call) for call in calls],
+                [message for message, _ in calls],
+                [context.state for _, context in calls],
+                train_stacked if can_stack(self._config) else train_each,
+            )
+        finally:
+            torch.set_num_threads(threads)
+
+    def _node(self, call: Call) -> Node:
+        index = int(call[1].node_config["partition-id"])
+        rows = self._rows[self._starts[index] : self._starts[index + 1]]
+        return Node(self._config, index, self._dataset, rows, self._riders.get(index))

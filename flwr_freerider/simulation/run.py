@@ -1,0 +1,48 @@
+"""Running the built-in task on our own engine."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from flwr_freerider.config import RunConfig
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.server.federation import Federation
+from flwr_freerider.server.run_folder import RunFolder
+from flwr_freerider.simulation.built_in import BuiltInClients
+from flwr_freerider.simulation.cluster import available_cores
+from flwr_freerider.simulation.grid import SimulationGrid
+from flwr_freerider.simulation.memory import check_memory
+
+
+def simulate(
+    config: RunConfig,
+    *,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    on_round: Callable[[Federation], None] = lambda _: None,
+) -> tuple[Federation, Path]:
+    """Run to `config.rounds`, saving each round in the run folder."""
+    gpu = config.device == "cuda"
+    if gpu and not ray_address and not torch.cuda.is_available():
+        raise FreeRiderError("device is cuda, but PyTorch finds no GPU")
+    federation = Federation(config)
+    check_memory(
+        federation, 0 if ray_address else available_cores() if workers is None else workers
+    )
+    clients = BuiltInClients(config)
+    grid = SimulationGrid(
+        clients, config.clients, workers=workers, ray_address=ray_address, gpu=gpu
+    )
+    federation.enrol(grid.partitions)
+    folder = RunFolder.open(config)
+    federation.pool = folder.path / "pool" if config.collude else None
+    grid._restore(folder.load(federation))
+    if federation.round < config.rounds:
+        with grid:
+            while federation.round < config.rounds:
+                federation.play_round(grid)
+                folder.save(federation, grid._state())
+                on_round(federation)
+    folder.finish(federation)
+    return federation, folder.path

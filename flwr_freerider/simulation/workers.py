@@ -1,0 +1,99 @@
+"""A pool of Ray actors that finishes its work even when some of them die."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import ray
+from ray.exceptions import RayActorError, RayError
+
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.simulation.clients import Call, Clients, failure
+
+ATTEMPTS = 3
+Task = tuple[list[Call], int]  # a batch, and how often it has been tried
+
+
+class Worker:
+    def __init__(self, clients: Clients, home: str | None) -> None:
+        self._clients = clients
+        if home:  # a local Ray is started with a temporary one
+            os.environ["HOME"] = home
+
+    def run(self, calls: list[Call]) -> list[Call]:
+        return self._clients.run(calls) if calls else []
+
+
+class Workers:
+    def __init__(self, clients: Clients, count: int, *, gpu: bool, local: bool) -> None:
+        self._arguments = ray.put(clients), os.environ.get("HOME") if local else None
+        gpus = ray.cluster_resources().get("GPU", 0)
+        if gpu and not gpus:
+            raise FreeRiderError("device is cuda, but Ray has no GPU")
+        share = 1 / -(-count // gpus) if gpu else 0
+        self._actor: Any = ray.remote(num_cpus=1, num_gpus=share, scheduling_strategy="SPREAD")(
+            Worker
+        )
+        self._idle: list[Any] = []
+        self._busy: dict[Any, tuple[Any, Task]] = {}
+        self._failed_starts = 0
+        for _ in range(count):
+            self._hire()
+
+    def run(self, batches: Sequence[list[Call]], timeout: float | None) -> Iterator[Call]:
+        """The replies that arrive in time, in any order."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        waiting: deque[Task] = deque((batch, 0) for batch in batches)
+        self._assign(waiting)
+        while waiting or any(batch for _, (batch, _) in self._busy.values()):
+            left = None if deadline is None else max(0, deadline - time.monotonic())
+            ready, _ = ray.wait(list(self._busy), timeout=left)
+            if not ready:
+                self._abandon()
+                return
+            yield from self._collect(ready[0], waiting)
+            self._assign(waiting)
+
+    def close(self) -> None:
+        for actor in [*self._idle, *(actor for actor, _ in self._busy.values())]:
+            ray.kill(actor)
+
+    def _hire(self) -> None:
+        """A new actor first runs an empty batch, so one that cannot be placed never holds work."""
+        actor = self._actor.remote(*self._arguments)
+        self._busy[actor.run.remote([])] = actor, ([], 0)
+
+    def _assign(self, waiting: deque[Task]) -> None:
+        while waiting and self._idle:
+            actor, task = self._idle.pop(), waiting.popleft()
+            self._busy[actor.run.remote(task[0])] = actor, task
+
+    def _collect(self, result: Any, waiting: deque[Task]) -> list[Call]:
+        actor, (batch, tries) = self._busy.pop(result)
+        try:
+            answered: list[Call] = ray.get(result)
+        except RayError as error:
+            self._failed_starts += not batch and isinstance(error, RayActorError)
+            if self._failed_starts > ATTEMPTS * (len(self._busy) + len(self._idle) + 1):
+                raise FreeRiderError(f"Ray's workers keep failing to start: {error}") from error
+            ray.kill(actor)
+            self._hire()
+            if tries + 1 < ATTEMPTS:
+                waiting.append((batch, tries + 1))
+            elif len(batch) > 1:  # one of them kills its worker, and the rest should not suffer
+                waiting.extend(([call], tries) for call in batch)
+            else:
+                return [(failure(message, error), context) for message, context in batch]
+            return []
+        self._failed_starts = 0
+        self._idle.append(actor)
+        return answered
+
+    def _abandon(self) -> None:
+        for result, (actor, (batch, _)) in list(self._busy.items()):
+            if batch:
+                del self._busy[result]
+                ray.kill(actor)
+                self._hire()

@@ -1,0 +1,98 @@
+"""Saved state: JSON and arrays in one versioned .npz, written atomically and without pickle."""
+
+import json
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from flwr_freerider.errors import FreeRiderError
+
+FORMAT_VERSION = 1
+State = dict[str, Any]
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Write a file that takes the place of `path` whole, or not at all."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        partial.unlink(missing_ok=True)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with open(os.open(partial, flags, 0o600 if private else 0o666), "wb") as file:
+            yield file
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise FreeRiderError(
+            f"cannot write {path}: {error.strerror or error}. What was saved before is intact"
+        ) from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_state(path: Path, kind: str, state: State, *, durable: bool = True) -> None:
+    """Save JSON values with arrays and bytes anywhere among them, for the owner's eyes alone."""
+    arrays: dict[str, Any] = {}
+
+    def set_aside(value: np.ndarray | bytes) -> dict[str, str]:
+        name = f"array{len(arrays)}"
+        if isinstance(value, bytes):
+            arrays[name] = np.frombuffer(value, np.uint8)
+            return {"$bytes": name}
+        arrays[name] = value
+        return {"$array": name}
+
+    manifest = {"kind": kind, "format_version": FORMAT_VERSION, "state": state}
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest, default=set_aside).encode(), np.uint8)
+    with replacing(path, private=True, durable=durable) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_state(path: Path, kind: str) -> State:
+    try:
+        with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream) as file:
+
+            def put_back(value: State) -> Any:
+                if "$bytes" in value:
+                    return file[value["$bytes"]].tobytes()
+                return file[value["$array"]] if "$array" in value else value
+
+            manifest = json.loads(file["manifest"].tobytes(), object_hook=put_back)
+        found, version, state = manifest["kind"], manifest["format_version"], manifest["state"]
+    except OSError as error:
+        raise FreeRiderError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise FreeRiderError(f"{path} is truncated, damaged or not a {kind} file") from error
+    _check_version(path, version)
+    if found != kind:
+        raise FreeRiderError(f"{path} holds a {found}, not a {kind}")
+    return dict(state)
+
+
+def read_json(path: Path) -> State:
+    """One of a run folder's JSON files."""
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format_version"]
+    except OSError as error:
+        raise FreeRiderError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise FreeRiderError(f"{path} is damaged, or is not from a run folder") from error
+    _check_version(path, version)
+    return dict(content)
+
+
+def _check_version(path: Path, version: object) -> None:
+    if version != FORMAT_VERSION:
+        raise FreeRiderError(
+            f"{path} has format version {version}, and this release reads {FORMAT_VERSION}: "
+            "upgrade flwr-freerider"
+        )

@@ -1,0 +1,1 @@
+"""Thin Flower adapters over one screening core."""

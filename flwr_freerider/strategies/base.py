@@ -1,0 +1,144 @@
+"""What the two guards have in common: options, the report, pardons and saved state."""
+
+import hashlib
+import inspect
+import math
+import secrets
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from flwr_freerider.detection import DETECTORS, Settings
+from flwr_freerider.detection.base import Detector
+from flwr_freerider.detection.history import History
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.report.record import Report
+from flwr_freerider.storage import read_state, write_state
+from flwr_freerider.strategies.screen import Screen
+
+ACTIONS = ("monitor", "exclude", "ban")
+STATE_FORMAT = "guard state"
+
+Wrapped = TypeVar("Wrapped")
+
+
+class Guard(Generic[Wrapped]):
+    _wraps: ClassVar[type]
+    _default: ClassVar[type]
+
+    def __init__(
+        self,
+        strategy: Wrapped | None = None,
+        *,
+        detector: str | Detector = "default",
+        action: Literal["monitor", "exclude", "ban"] = "exclude",
+        seed: int | None = None,
+        false_accusation_rate: float = 1e-4,
+        watermark: bool = True,
+        noisy_clients: bool = False,
+        trusted: Iterable[int] = (),
+        output_layer: str | None = None,
+        max_count_ratio: float | None = 100,
+    ) -> None:
+        """Wrap a strategy.
+
+        Args:
+            strategy: The strategy that samples and aggregates. FedAvg if none is given.
+            detector: A built-in detector's name, or a `Detector` of your own.
+            action: "monitor" only reports. "exclude" leaves flagged and convicted clients' updates
+                out of the aggregate. "ban" also sends convicted clients no further model.
+            seed: Makes a run repeatable, and its watermark guessable. Leave it out in production.
+            false_accusation_rate: The tolerated chance of accusing an honest client in a run.
+            watermark: Whether the default detector marks the model that goes out.
+            noisy_clients: Set this if honest clients add privacy noise: noise then convicts nobody.
+            trusted: Node ids that are never flagged, and whose counts are never cut.
+            output_layer: The key of the array that Delta-DAGMM reads. It finds one by itself.
+            max_count_ratio: A count of examples this many times the next smaller one is cut to
+                that one. None cuts nothing.
+        """
+        self.strategy: Wrapped = self._default() if strategy is None else strategy
+        if not isinstance(self.strategy, self._wraps):
+            raise FreeRiderError(
+                f"{type(self).__name__} cannot wrap {self.strategy!r}: FreeRiderGuard takes an "
+                "instance from flwr.serverapp.strategy, and LegacyFreeRiderGuard one from "
+                "flwr.server.strategy"
+            )
+        if action not in ACTIONS:
+            raise FreeRiderError(f"unknown action {action!r}: choose from {', '.join(ACTIONS)}")
+        if not 0 < false_accusation_rate < 1:
+            raise FreeRiderError("false_accusation_rate must lie between 0 and 1")
+        if max_count_ratio is not None and not max_count_ratio >= 1:
+            raise FreeRiderError("max_count_ratio must be at least 1, or None")
+        if seed is not None and seed < 0:
+            raise FreeRiderError("seed must not be negative")
+        if not isinstance(detector, Detector):
+            if not isinstance(detector, str) or detector not in DETECTORS:
+                raise FreeRiderError(
+                    f"unknown detector {detector!r}: choose from {', '.join(DETECTORS)}, or pass "
+                    "an instance of a flwr_freerider.Detector subclass"
+                )
+            settings = Settings(seed or 0, output_layer, false_accusation_rate, noisy_clients)
+            detector = DETECTORS[detector](settings)
+        secret = secrets.token_bytes(32) if seed is None else hashlib.sha256(b"%d" % seed).digest()
+        self._screen = Screen(
+            detector,
+            History(secret, marking=watermark and detector.uses_watermark),
+            action=action,
+            trusted=frozenset(map(int, trusted)),
+            max_count_ratio=max_count_ratio or math.inf,
+        )
+
+    @property
+    def report(self) -> Report:
+        return self._screen.report
+
+    def pardon(self, node_id: int) -> None:
+        """Lift a node's conviction and ban, and forget the evidence. It can be convicted anew."""
+        self._screen.pardon(node_id)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Save the evidence, verdicts and watermark secret, atomically and for the owner alone."""
+        write_state(Path(path), STATE_FORMAT, self._screen.state())
+
+    def restore(self, path: str | PathLike[str]) -> None:
+        """Take up what `save` wrote. The guard must have the same detector."""
+        state = read_state(Path(path), STATE_FORMAT)
+        if state["detector"] != (own := self._screen.state()["detector"]):
+            raise FreeRiderError(f"{path} was saved with {state['detector']}, not {own}")
+        self._screen.restore(state)
+
+    def __getattr__(self, name: str) -> Any:
+        """The wrapped strategy's own attributes and methods stay within reach."""
+        if name.startswith("_") or name == "strategy":
+            raise AttributeError(name)
+        return getattr(self.strategy, name)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.strategy!r}, action={self._screen.action!r})"
+
+    def _setting(self, name: str, default: Any = None) -> Any:
+        """An attribute of the wrapped strategy, through any wrappers between."""
+        return next((getattr(s, name) for s in _chain(self.strategy) if hasattr(s, name)), default)
+
+    def _private_sample_size(self) -> int:
+        """The count that differential-privacy noise is calibrated to, or 0 if there is none.
+
+        A wrapper outside the guard is not reachable from it, so the callers are searched too.
+        """
+        frame = inspect.currentframe()
+        holders = list(_chain(self.strategy))
+        while frame := frame and frame.f_back:
+            if frame.f_code.co_name in ("aggregate_train", "aggregate_fit"):
+                holders.append(frame.f_locals.get("self"))
+        private = (s for s in holders if s is not self and hasattr(s, "noise_multiplier"))
+        return next((int(getattr(s, "num_sampled_clients", 0)) for s in private), 0)
+
+    def _fewest_nodes(self, *settings: str) -> int:
+        return max(int(self._setting(name, 0)) for name in ("num_sampled_clients", *settings))
+
+
+def _chain(strategy: object) -> Iterator[object]:
+    while strategy is not None:
+        yield strategy
+        strategy = getattr(strategy, "strategy", None)

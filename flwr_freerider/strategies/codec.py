@@ -1,0 +1,96 @@
+"""Flower's serialised arrays, read without copying and without trusting their headers."""
+
+import io
+import math
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from flwr.app import Array, ArrayRecord
+from numpy.lib import format as npy
+
+from flwr_freerider.detection.weights import Weights
+
+NUMPY = "numpy.ndarray"
+MAX_HEADER = 1024
+
+
+class MalformedError(Exception):
+    """A reply cannot be used. The message completes "the reply was rejected because ..."."""
+
+
+def decode(data: bytes) -> np.ndarray:
+    """A read-only view of a .npy file's numbers, once its header is shown to match its length."""
+    if len(data) < 12:
+        raise MalformedError("is truncated")
+    width, start = ("<H", 10) if data[6] == 1 else ("<I", 12)
+    start += struct.unpack_from(width, data, 8)[0]
+    if start > MAX_HEADER:
+        raise MalformedError("has no valid header")
+    shape, fortran, dtype = _parse_header(bytes(data[:start]))
+    if dtype.kind not in "buif" or dtype.itemsize > 8:
+        raise MalformedError("is not of a real number type")
+    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(data) - start:
+        raise MalformedError(f"has {len(data) - start} bytes, which its header contradicts")
+    try:
+        return np.frombuffer(data, dtype, offset=start).reshape(
+            shape, order="F" if fortran else "C"
+        )
+    except (ValueError, TypeError) as error:
+        raise MalformedError("has an impossible shape") from error
+
+
+def encode(array: np.ndarray) -> bytes:
+    """The bytes of `np.save`, at a fraction of its cost for small arrays."""
+    return _header(array.shape, array.dtype.str) + np.ascontiguousarray(array).data
+
+
+@lru_cache(maxsize=4096)
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    stream = io.BytesIO(header)
+    readers = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
+    try:
+        return readers[npy.read_magic(stream)](stream)
+    except Exception as error:  # NumPy lets the errors of Python's parser through
+        raise MalformedError("has no valid header") from error
+
+
+@lru_cache(maxsize=4096)
+def _header(shape: tuple[int, ...], dtype: str) -> bytes:
+    stream = io.BytesIO()
+    npy.write_array_header_1_0(stream, {"descr": dtype, "fortran_order": False, "shape": shape})
+    return stream.getvalue()
+
+
+def to_array(array: np.ndarray) -> Array:
+    return Array(array.dtype.name, array.shape, NUMPY, encode(array))
+
+
+def to_record(weights: Weights) -> ArrayRecord:
+    record = ArrayRecord()
+    for key, array in weights.items():
+        record[key] = to_array(array)
+    return record
+
+
+def to_weights(record: ArrayRecord) -> Weights:
+    return {key: decode(array.data) for key, array in record.items()}
+
+
+class DeferredArray(Array):
+    """An `Array` computed when it is read, so that unmarking never doubles the replies' memory."""
+
+    def __init__(self, dtype: np.dtype, shape: tuple[int, ...], make: Callable[[], np.ndarray]):
+        self.__dict__.update(dtype=dtype.name, shape=shape, stype=NUMPY, _make=make)
+
+    def numpy(self) -> np.ndarray:
+        return np.asarray(self.__dict__["_make"]())
+
+    @property
+    def data(self) -> bytes:
+        return encode(self.numpy())
+
+    @data.setter
+    def data(self, value: bytes) -> None:
+        self.__dict__["_make"] = lambda: decode(value).copy()
