@@ -1,2 +1,97 @@
-def write_html(view, path):
-    pass
+"""report.html: one file that explains a run, with no script and no use of the network."""
+
+import base64
+import io
+import math
+import zipfile
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined, Template
+from markupsafe import Markup
+
+from flwr_freerider.report import charts
+from flwr_freerider.report.digest import SIGNS, Digest
+from flwr_freerider.report.evidence import Picture
+from flwr_freerider.report.spreadsheet import dump_csv
+from flwr_freerider.report.style import STYLE
+from flwr_freerider.report.template import PAGE
+from flwr_freerider.report.text import counted, printable, spans
+from flwr_freerider.report.view import RunView
+from flwr_freerider.storage import replacing
+
+MOST_EMBEDDED_ENTRIES = 30_000
+LARGEST_PLAIN_CSV, LARGEST_DOWNLOAD = 500_000, 2_000_000  # bytes
+# A page gets passed around, so it leaves out where things lie on the server.
+UNSHOWN = {"format_version", "out", "data-dir", "names", "resume", "deployment"}
+SIMULATED = {"free-riders", "attack", "attack-start", "attack-rate", "collude"}
+
+
+def write_html(view: RunView, path: Path) -> None:
+    head = list(islice(view.entries(), MOST_EMBEDDED_ENTRIES + 1))
+    small = len(head) <= MOST_EMBEDDED_ENTRIES
+    if small:  # read once; a longer ledger is streamed, to spare memory
+        view = replace(view, entries=head.__iter__)
+    digest = Digest(view)
+    accuracies = {
+        round: row["accuracy"]
+        for round, row in enumerate(view.history, 1)
+        if math.isfinite(row.get("accuracy", math.nan))
+    }
+    page = _template().render(
+        view=view,
+        digest=digest,
+        picture=Picture(view, digest),
+        accuracies=accuracies,
+        accuracy_chart=charts.accuracy_chart(accuracies),
+        energy_chart=charts.energy_chart(digest),
+        settings=_settings(view.config),
+        download=_download(view) if small and head else None,
+    )
+    with replacing(path, durable=False) as file:
+        file.write(page.encode())
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(counted=counted, spans=spans)
+    return environment.from_string(PAGE, {"STYLE": Markup(STYLE), "SIGNS": SIGNS, "frame": charts})
+
+
+def _shown(value: object) -> object:
+    """Every string passes here on its way into the page, before it is escaped."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _settings(config: dict[str, Any]) -> dict[str, Any]:
+    unshown = UNSHOWN | SIMULATED if config.get("deployment") else UNSHOWN
+    settings = {key: value for key, value in config.items() if key not in unshown and value != ""}
+    if "dataset" in settings:
+        settings["dataset"] = Path(str(settings["dataset"])).name
+    return settings
+
+
+def _download(view: RunView) -> tuple[str, str] | None:
+    """The name and the data URL of the ledger, zipped if it is long."""
+    file = io.BytesIO()
+    dump_csv(view, file)
+    name, kind, content = "ledger.csv", "text/csv", file.getvalue()
+    if len(content) > LARGEST_PLAIN_CSV:
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            # A bare ZipInfo has a fixed date, so the same run always gives the same page.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 3)
+        name, kind, content = "ledger.zip", "application/zip", file.getvalue()
+    if len(content) > LARGEST_DOWNLOAD:
+        return None
+    return name, f"data:{kind};base64,{base64.b64encode(content).decode()}"

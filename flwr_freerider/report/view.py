@@ -6,9 +6,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.record import Entry, Report
 from flwr_freerider.storage import read_json
+
+
+class _Summary(BaseModel):
+    """The part of summary.json, or of progress.json, that the views need."""
+
+    rounds: int
+    verdicts: dict[int, str]
+    names: dict[int, str]
+    notes: dict[str, list[int]]
+    true_free_riders: list[int] | None
+    attacks: dict[int, str]
+    history: list[dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -18,7 +32,7 @@ class RunView:
     names: dict[int, str]
     notes: dict[str, list[int]]
     attacks: dict[int, str] | None = None  # the truth, which only a simulation has
-    history: list[dict[str, float]] = field(default_factory=list)
+    history: list[dict[str, float]] = field(default_factory=list)  # a row a round, from round 1
     config: dict[str, Any] = field(default_factory=dict)
     finished: bool = True
 
@@ -33,30 +47,41 @@ class RunView:
         path = folder / ("summary.json" if finished else "progress.json")
         if not path.exists():
             return cls(lambda: iter(()), {}, {}, {}, config=config, finished=False)
-        summary = read_json(path)
-
-        def by_node(key: str) -> dict[int, str]:
-            return {int(node): text for node, text in summary[key].items()}
-
+        try:
+            summary = _Summary.model_validate(read_json(path))
+        except ValidationError as error:
+            raise FreeRiderError(f"{path} is damaged: {_problem(error)}") from error
         return cls(
-            lambda: _read_ledger(folder / "ledger.jsonl", summary["rounds"]),
-            by_node("verdicts"),
-            by_node("names"),
-            summary["notes"],
-            None if summary["true_free_riders"] is None else by_node("attacks"),
-            summary["history"],
+            lambda: _read_ledger(folder / "ledger.jsonl", summary.rounds, finished),
+            summary.verdicts,
+            summary.names,
+            summary.notes,
+            None if summary.true_free_riders is None else summary.attacks,
+            summary.history,
             config,
             finished,
         )
 
 
-def _read_ledger(path: Path, rounds: int) -> Iterator[Entry]:
+def _read_ledger(path: Path, rounds: int, finished: bool) -> Iterator[Entry]:
     """A killed run's ledger may end in part of a round, or part of a line."""
+    to_entry, number = TypeAdapter(Entry).validate_python, 0
     try:
         with path.open("rb") as file:
             for line in file:
-                if line.endswith(b"\n") and (row := json.loads(line))["round"] <= rounds:
-                    del row["name"]
-                    yield Entry(**row | {"node_id": int(row["node_id"])})
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise FreeRiderError(f"cannot read {path}: {error}") from error
+                number += 1
+                if finished or line.endswith(b"\n"):
+                    entry = to_entry(json.loads(line))
+                    if entry.round <= rounds:
+                        yield entry
+    except OSError as error:
+        raise FreeRiderError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise FreeRiderError(f"{path} is damaged at line {number}: {_problem(error)}") from error
+
+
+def _problem(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return "it is not JSON"
+    first = error.errors()[0]
+    return ": ".join([*map(str, first["loc"][:1]), first["msg"].lower()])

@@ -1,0 +1,60 @@
+"""The ledger as CSV, in which text stays text when a spreadsheet opens it."""
+
+import csv
+import io
+import math
+import re
+from pathlib import Path
+from typing import IO
+
+from flwr_freerider.report.text import printable
+from flwr_freerider.report.view import RunView
+from flwr_freerider.storage import replacing
+
+COLUMNS = ("round", "node_id", "name", "phase", "status", "flagged", "convicted", "reason")
+LONGEST_NUMBER = 11  # digits; spreadsheets show longer ones as 1.23457E+11, and save them so
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
+INNER_FORMULA = re.compile(r';(?=[ "]*[-+=@])')
+
+
+def write_csv(view: RunView, path: Path) -> None:
+    with replacing(path, durable=False) as file:
+        dump_csv(view, file)
+
+
+def dump_csv(view: RunView, file: IO[bytes]) -> None:
+    scores = sorted({name for entry in view.entries() for name in entry.scores})
+    columns = [*COLUMNS, *["truth"] * (view.attacks is not None)]
+    columns += [f"score {name}" if name in columns else _text(name) for name in scores]
+    # Without the byte-order mark, Excel does not read UTF-8.
+    stream = io.TextIOWrapper(file, "utf-8-sig", newline="")
+    writer = csv.writer(stream)
+    writer.writerow(columns)
+    for entry in view.entries():
+        node = str(entry.node_id)
+        truth = [] if view.attacks is None else [_text(view.attacks.get(entry.node_id, "honest"))]
+        writer.writerow(
+            [
+                entry.round,
+                node if len(node) <= LONGEST_NUMBER else _text(node),
+                _text(view.names.get(entry.node_id, "")),
+                entry.phase,
+                entry.status,
+                int(entry.flagged),
+                int(entry.convicted),
+                _text(entry.reason),
+                *truth,
+                *(_number(entry.scores.get(name)) for name in scores),
+            ]
+        )
+    stream.detach()
+
+
+def _text(text: str) -> str:
+    """Only what starts with a letter is sure to be taken for neither a formula nor a number."""
+    text = INNER_FORMULA.sub(";'", printable(text))
+    return text if not text or text[0].isalpha() else f"'{text}"
+
+
+def _number(score: float | None) -> float | str | None:
+    return score if score is None or math.isfinite(score) else _text(str(score))

@@ -1,0 +1,108 @@
+"""The page's CSS. No meaning rests on hue alone: shades darken, and signs have shapes."""
+
+STYLE = """
+:root {
+  color-scheme: light dark;
+  --paper: #fff; --ink: #1c2330; --faint: #5b6575; --rule: #dde1e8; --wash: #f3f5f8;
+  --convicted: #b3261e; --wronged: #6d35b8; --missed: #9a5b00; --free: #8794a8; --blue: #1f62c4;
+  --s0: #e4e9f0; --s1: #fde9b8; --s2: #fbd088; --s3: #f6ab63; --s4: #ec8151;
+}
+@media screen and (prefers-color-scheme: dark) {
+  :root {
+    --paper: #14181f; --ink: #e6e9ef; --faint: #9ba6b6; --rule: #323a47; --wash: #1d232d;
+    --convicted: #ff8a7e; --wronged: #c5a3ff; --missed: #f0c050; --free: #71809a; --blue: #7db1ff;
+    --s0: #29313d; --s1: #4d4327; --s2: #6e5226; --s3: #8f5a29; --s4: #b05a33;
+  }
+}
+* { box-sizing: border-box; print-color-adjust: exact; }
+body { margin: 0; background: var(--paper); color: var(--ink); }
+main { max-width: 1120px; margin: auto; padding: 24px 20px 48px; overflow-wrap: anywhere; }
+main { font: 15px/1.45 system-ui, "Segoe UI", Helvetica, Arial, sans-serif; }
+h1 { margin: 2px 0 8px; font-size: 30px; line-height: 1.2; }
+h2 { margin: 28px 0 6px; font-size: 19px; }
+p { margin: 6px 0; }
+a, summary { color: var(--blue); }
+summary { margin: 10px 0; cursor: pointer; }
+small { display: block; font-size: 12px; font-weight: normal; }
+small, .aside, dt, thead th, .legend { color: var(--faint); }
+code { padding: 1px 4px; border-radius: 4px; background: var(--wash); }
+.notice { padding: 8px 12px; border-left: 4px solid var(--missed); background: var(--wash); }
+.button { display: inline-block; padding: 4px 12px; border: 1px solid; border-radius: 6px; }
+.button { text-decoration: none; }
+#settings { margin-top: 24px; }
+dl { columns: 280px; column-gap: 32px; font-size: 13px; }
+dl div { display: flex; justify-content: space-between; border-bottom: 1px solid var(--rule); }
+
+.convicted { --tone: var(--convicted); }
+.wronged { --tone: var(--wronged); }
+.missed { --tone: var(--missed); }
+.free { --tone: var(--free); }
+.accuracy { --tone: var(--blue); }
+.badge { padding: 1px 8px; border-radius: 9px; background: var(--tone); color: var(--paper); }
+.badge { font-size: 12px; white-space: nowrap; }
+.tiles, .legend { display: flex; flex-wrap: wrap; padding: 0; list-style: none; }
+.tiles { gap: 10px; margin: 14px 0 0; }
+.tiles li { flex: 1 1 200px; padding: 8px 14px; border-radius: 8px; }
+.tiles li { background: var(--tone, var(--wash)); }
+.tiles li[class] { color: var(--paper); }
+.tiles b { margin-right: 4px; font-size: 22px; }
+
+table { width: 100%; table-layout: fixed; }
+th { text-align: left; }
+thead th { font-size: 12px; font-weight: normal; }
+.list { border-collapse: collapse; font-size: 14px; }
+.list th, .list td { padding: 6px 14px 6px 0; border-bottom: 1px solid var(--rule); }
+.list tr { vertical-align: baseline; }
+.list thead th:not(:last-child) { width: 136px; }
+.list thead th:first-child { width: 184px; }
+.name { display: block; max-height: 6em; overflow: auto; }
+@media (max-width: 760px) {
+  .list thead { display: none; }
+  .list tr { display: flex; flex-wrap: wrap; border-bottom: 1px solid var(--rule); }
+  .list th, .list td { border: 0; }
+  .list td:last-child { width: 100%; padding-top: 0; }
+}
+
+.scroll { overflow-x: auto; }
+.grid { min-width: calc(460px + var(--columns) * 12px); border-spacing: 1px 2px; }
+.grid { max-width: calc(480px + var(--columns) * 48px); font-size: 13px; white-space: nowrap; }
+.grid th, .grid td { height: 20px; padding: 0; font-weight: normal; }
+.grid td, .grid thead th { text-align: center; }
+.grid tbody th, .grid td.truth { overflow: hidden; text-overflow: ellipsis; }
+.grid tbody tr:hover { background: var(--wash); }
+.grid th.client { width: 180px; text-align: left; }
+.grid th.flags { width: 48px; }
+.grid :is(th, td).verdict { width: 118px; text-align: left; }
+.grid :is(th, td).truth { width: 112px; text-align: left; }
+.grid .others th { font-style: italic; }
+.s0 { background: var(--s0); }
+.s1 { background: var(--s1); }
+.s2 { background: var(--s2); }
+.s3 { background: var(--s3); }
+.s4 { background: var(--s4); }
+.s5 { background: var(--convicted); color: var(--paper); }
+.flagged::after { content: "●"; font-size: 10px; vertical-align: 1px; }
+.rejected::after { content: "×"; font-weight: bold; }
+.mended::after { content: "~"; }
+.missing::after { content: "?"; }
+.legend { gap: 4px 18px; margin: 8px 0; font-size: 13px; }
+.legend li { display: flex; align-items: center; }
+.legend i { width: 18px; height: 18px; color: var(--ink); font: 13px/18px sans-serif; }
+.legend i { text-align: center; }
+.legend i:last-of-type { margin-right: 6px; }
+.legend .unasked { border: 1px solid var(--rule); }
+.legend .dot { width: 8px; height: 8px; border-radius: 50%; background: var(--tone); }
+.legend .dash { height: 0; border-top: 2px dashed; }
+
+.charts { display: grid; column-gap: 40px; }
+.charts { grid-template-columns: repeat(auto-fill, minmax(min(400px, 100%), 1fr)); }
+.charts section { display: grid; grid-row: span 4; grid-template-rows: subgrid; }
+.charts p { margin-top: 0; }
+svg { width: 100%; }
+svg text { fill: var(--faint); font-size: 12px; }
+svg path { fill: none; stroke: var(--tone); stroke-width: 2; stroke-linejoin: round; }
+svg .rule { stroke: var(--rule); stroke-width: 1; }
+svg .dots { stroke-width: 5; stroke-linecap: round; }
+svg .threshold { stroke: var(--ink); stroke-width: 1.5; stroke-dasharray: 5 4; }
+svg .threshold { stroke-linecap: square; }
+"""

@@ -1,0 +1,37 @@
+"""Small pieces of wording."""
+
+from collections.abc import Iterable
+
+MOST_SPANS = 8
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, direction overrides and lone surrogates."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    """
+    >>> counted(1, "client"), counted(1200, "reply", "replies")
+    ('1 client', '1,200 replies')
+    """
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def spans(rounds: Iterable[int]) -> str:
+    """
+    >>> spans([5, 1, 2, 3, 3])
+    '1–3, 5'
+    """
+    runs: list[list[int]] = []
+    for round in sorted(set(rounds)):
+        if runs and runs[-1][-1] == round - 1:
+            runs[-1][1:] = [round]
+        else:
+            runs.append([round])
+    words = ["–".join(map(str, run)) for run in runs]
+    if len(words) > MOST_SPANS:
+        words[MOST_SPANS - 1 : -1] = ["…"]
+    return ", ".join(words)
