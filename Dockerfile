@@ -1,0 +1,32 @@
+# One image for every service in docker-compose.yml, and for sites on other machines.
+
+# Any Linux image with glibc, and Python 3.11 or later with venv.
+ARG BASE_IMAGE=python:3.11-slim-bookworm
+FROM ${BASE_IMAGE}
+
+ENV PATH=/venv/bin:$PATH
+
+# PyTorch's own CPU build: the default one brings gigabytes of CUDA libraries.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ARG TORCH=torch
+RUN python3 -m venv /venv \
+    && pip install --no-cache-dir --index-url "${TORCH_INDEX}" "${TORCH}"
+
+# Only what a deployment imports. Ray, torchvision and flwr-datasets serve simulations.
+RUN pip install --no-cache-dir \
+    "flwr>=1.42,<1.43" jinja2 numpy pillow pydantic rich scikit-learn
+
+# A new volume takes the owner of the folder that it is mounted on.
+RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home freerider \
+    && install -d -o freerider -g freerider /key /keys/public /public /runs /state
+
+# The source stays, because the job bundles it as the Flower app.
+WORKDIR /app
+COPY . .
+RUN chmod -R a+rX . && pip install --no-cache-dir --no-deps .
+
+ENV FLWR_TELEMETRY_ENABLED=0 \
+    FLWR_DISABLE_UPDATE_CHECK=1 \
+    PYTHONUNBUFFERED=1
+USER 10001:10001
+CMD ["python", "-m", "flwr_freerider.deploy", "--help"]
