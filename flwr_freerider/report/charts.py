@@ -36,7 +36,7 @@ class Chart:
 
     def dots(self, name: str, points: Iterable[Point], shift: int = 0) -> None:
         """A dot is a stroke of no length with round ends. Dots that overlap are drawn once."""
-        spots = {(self._x(round) + shift, self._y(value) // 2 * 2) for round, value in points}
+        spots = {(self._x(round) + shift, self._y(value)) for round, value in points}
         if spots:
             self.paths[f"dots {name}"] = "".join(f"M{x} {y}h0" for x, y in sorted(spots))
 

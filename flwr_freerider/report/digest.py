@@ -22,6 +22,10 @@ class Mark(NamedTuple):
     shade: int
     sign: int
 
+    @property
+    def classes(self) -> str:
+        return f"s{self.shade} {SIGNS[self.sign]}" if self.sign else f"s{self.shade}"
+
     def merged(self, other: "Mark") -> "Mark":
         return Mark(max(self.shade, other.shade), max(self.sign, other.sign))
 

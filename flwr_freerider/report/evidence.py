@@ -5,15 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from markupsafe import Markup
+
 from flwr_freerider.report.digest import Client, Digest, Mark
 from flwr_freerider.report.record import Entry
 from flwr_freerider.report.text import spans
 from flwr_freerider.report.view import RunView
 
-MOST_COLUMNS, MOST_LABELS = 50, 25
+MOST_COLUMNS, MOST_LABELS = 40, 20
 MOST_ROWS = 30  # in sight; the rest are folded away
 MOST_FOLDED_CELLS, MOST_FOLDED_ROWS = 50_000, 2_000
 LONGEST_TIP = 500
+LONGEST_NAME = 25  # letters in sight, which "Node" and a 64-bit id just fill
 FATES = {"kept": "kept", "excluded": "left out", "rejected": "rejected", "missing": "missing"}
 
 
@@ -36,6 +39,8 @@ class Picture:
         rows = [Row(client, self._marks([client])) for client in clients[: MOST_ROWS + folded]]
         self.rows, self.folded = rows[:MOST_ROWS], rows[MOST_ROWS:]
         self.others = len(clients[MOST_ROWS:])
+        longest = max((len(client.name) for client in clients), default=0)
+        self.letters = LONGEST_NAME if self.others else min(longest, LONGEST_NAME)
         self.worst_of_others = self._marks(clients[MOST_ROWS:])
         self._entries: dict[tuple[int, int], list[Entry]] = defaultdict(list)
         in_sight = {row.client.node_id for row in self.rows}
@@ -60,11 +65,17 @@ class Picture:
         return marks
 
 
+def cells(marks: Iterable[Mark | None]) -> Markup:
+    """A row with no explanations. It holds no outside text, and Jinja is slow at so many cells."""
+    return Markup("".join(f'<td class="{m.classes}"></td>' if m else "<td></td>" for m in marks))
+
+
 def _describe(entry: Entry) -> str:
     phase = " (evaluation)" * (entry.phase == "evaluate")
+    scores = ", ".join(f"{name} {score:.5g}" for name, score in entry.scores.items())
     parts = [
         f"Round {entry.round}{phase}: {'flagged, ' * entry.flagged}{FATES[entry.status]}",
         entry.reason[:1].upper() + entry.reason[1:LONGEST_TIP],
-        ", ".join(f"{name} {score:.3g}" for name, score in entry.scores.items())[:LONGEST_TIP],
+        f"Scores: {scores[:LONGEST_TIP]}" * bool(scores),
     ]
     return ". ".join(filter(None, parts))

@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from flwr_freerider.report import charts
 from flwr_freerider.report.digest import SIGNS, Digest
-from flwr_freerider.report.evidence import Picture
+from flwr_freerider.report.evidence import Picture, cells
 from flwr_freerider.report.spreadsheet import dump_csv
 from flwr_freerider.report.style import STYLE
 from flwr_freerider.report.template import PAGE
@@ -64,7 +64,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=counted, spans=spans)
+    environment.filters.update(cells=cells, counted=counted, spans=spans)
     return environment.from_string(PAGE, {"STYLE": Markup(STYLE), "SIGNS": SIGNS, "frame": charts})
 
 

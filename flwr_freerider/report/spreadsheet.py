@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
@@ -50,6 +51,7 @@ def dump_csv(view: RunView, file: IO[bytes]) -> None:
     stream.detach()
 
 
+@lru_cache(maxsize=2**15)  # names and reasons come again in every round
 def _text(text: str) -> str:
     """Only what starts with a letter is sure to be taken for neither a formula nor a number."""
     text = INNER_FORMULA.sub(";'", printable(text))

@@ -4,13 +4,13 @@ STYLE = """
 :root {
   color-scheme: light dark;
   --paper: #fff; --ink: #1c2330; --faint: #5b6575; --rule: #dde1e8; --wash: #f3f5f8;
-  --convicted: #b3261e; --wronged: #6d35b8; --missed: #9a5b00; --free: #8794a8; --blue: #1f62c4;
+  --convicted: #b3261e; --wronged: #6d35b8; --missed: #00747c; --free: #a3adbd; --blue: #1f62c4;
   --s0: #e4e9f0; --s1: #fde9b8; --s2: #fbd088; --s3: #f6ab63; --s4: #ec8151;
 }
 @media screen and (prefers-color-scheme: dark) {
   :root {
     --paper: #14181f; --ink: #e6e9ef; --faint: #9ba6b6; --rule: #323a47; --wash: #1d232d;
-    --convicted: #ff8a7e; --wronged: #c5a3ff; --missed: #f0c050; --free: #71809a; --blue: #7db1ff;
+    --convicted: #ff8a7e; --wronged: #c5a3ff; --missed: #4fd6c9; --free: #71809a; --blue: #7db1ff;
     --s0: #29313d; --s1: #4d4327; --s2: #6e5226; --s3: #8f5a29; --s4: #b05a33;
   }
 }
@@ -26,7 +26,7 @@ summary { margin: 10px 0; cursor: pointer; }
 small { display: block; font-size: 12px; font-weight: normal; }
 small, .aside, dt, thead th, .legend { color: var(--faint); }
 code { padding: 1px 4px; border-radius: 4px; background: var(--wash); }
-.notice { padding: 8px 12px; border-left: 4px solid var(--missed); background: var(--wash); }
+.notice { padding: 8px 12px; border-left: 4px solid var(--s4); background: var(--wash); }
 .button { display: inline-block; padding: 4px 12px; border: 1px solid; border-radius: 6px; }
 .button { text-decoration: none; }
 #settings { margin-top: 24px; }
@@ -53,8 +53,8 @@ thead th { font-size: 12px; font-weight: normal; }
 .list { border-collapse: collapse; font-size: 14px; }
 .list th, .list td { padding: 6px 14px 6px 0; border-bottom: 1px solid var(--rule); }
 .list tr { vertical-align: baseline; }
-.list thead th:not(:last-child) { width: 136px; }
-.list thead th:first-child { width: 184px; }
+.list thead th:not(:last-child) { width: 140px; }
+.list thead th:first-child { width: 210px; }
 .name { display: block; max-height: 6em; overflow: auto; }
 @media (max-width: 760px) {
   .list thead { display: none; }
@@ -64,15 +64,17 @@ thead th { font-size: 12px; font-weight: normal; }
 }
 
 .scroll { overflow-x: auto; }
-.grid { min-width: calc(460px + var(--columns) * 12px); border-spacing: 1px 2px; }
-.grid { max-width: calc(480px + var(--columns) * 48px); font-size: 13px; white-space: nowrap; }
+.grid { --client: max(80px, var(--name) * 8.4px + 8px); border-spacing: 1px 2px; }
+.grid { min-width: calc(var(--client) + 290px + min(var(--columns) * 22px, 560px)); }
+.grid { max-width: calc(var(--client) + 300px + var(--columns) * 48px); }
+.grid { font-size: 13px; white-space: nowrap; }
 .grid th, .grid td { height: 20px; padding: 0; font-weight: normal; }
 .grid td, .grid thead th { text-align: center; }
 .grid tbody th, .grid td.truth { overflow: hidden; text-overflow: ellipsis; }
 .grid tbody tr:hover { background: var(--wash); }
-.grid th.client { width: 180px; text-align: left; }
+.grid th.client { width: var(--client); text-align: left; }
 .grid th.flags { width: 48px; }
-.grid :is(th, td).verdict { width: 118px; text-align: left; }
+.grid :is(th, td).verdict { width: 130px; text-align: left; }
 .grid :is(th, td).truth { width: 112px; text-align: left; }
 .grid .others th { font-style: italic; }
 .s0 { background: var(--s0); }
@@ -85,7 +87,7 @@ thead th { font-size: 12px; font-weight: normal; }
 .rejected::after { content: "×"; font-weight: bold; }
 .mended::after { content: "~"; }
 .missing::after { content: "?"; }
-.legend { gap: 4px 18px; margin: 8px 0; font-size: 13px; }
+.legend { gap: 4px 16px; margin: 8px 0; font-size: 13px; }
 .legend li { display: flex; align-items: center; }
 .legend i { width: 18px; height: 18px; color: var(--ink); font: 13px/18px sans-serif; }
 .legend i { text-align: center; }

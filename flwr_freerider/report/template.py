@@ -33,18 +33,18 @@ _PARTS = """
 {% endif %}
 {% endmacro %}
 
-{% macro cells(marks, client=none) %}
-{% for mark in marks -%}
-<td{% if mark %} class="s{{ mark.shade }}{{ ' ' + SIGNS[mark.sign] if mark.sign }}"{% endif %}
-{% if client %} title="
-{%- for line in picture.tip(client, loop.index0) %}
+{% macro explained_cells(row) %}
+{% for mark in row.marks %}
+<td class="{{ mark.classes if mark }}" title="
+{%- for line in picture.tip(row.client, loop.index0) %}
 {{ line }}{% if not loop.last %}&#10;{% endif %}
-{% endfor %}"{% endif %}></td>
+{% endfor %}"></td>
 {%- endfor %}
 {% endmacro %}
 
 {% macro grid(rows, in_sight) %}
-<div class="scroll"><table class="grid" style="--columns: {{ picture.columns|length }}">
+<div class="scroll">
+<table class="grid" style="--columns: {{ picture.columns|length }}; --name: {{ picture.letters }}">
 <thead><tr><th class="client">Round</th>
 {% for column in picture.columns %}
 <th>{{ column[0] if loop.index0 % picture.label_every == 0 }}</th>
@@ -56,14 +56,14 @@ _PARTS = """
 {% for row in rows %}
 <tr><th title="{{ row.client.name }}, node {{ row.client.node_id }}">
 <bdi>{{ row.client.name }}</bdi></th>
-{{ cells(row.marks, row.client if in_sight else none) }}
+{{ explained_cells(row) if in_sight else row.marks|cells }}
 <td class="flags">{{ row.client.flags }}</td><td class="verdict">{{ badge(row.client) }}</td>
 {% if simulated %}<td class="truth">{{ truth(row.client) }}</td>{% endif %}
 </tr>
 {% endfor %}
 {% if in_sight and picture.others %}
 <tr class="others"><th>Worst of {{ picture.others|counted("other") }}</th>
-{{ cells(picture.worst_of_others) }}</tr>
+{{ picture.worst_of_others|cells }}</tr>
 {% endif %}
 </tbody></table></div>
 {% endmacro %}
@@ -115,20 +115,20 @@ No round has been played yet
 {% if digest.rounds %}
 · {{ digest.clients|length|counted("client") }} · {{ digest.rounds|length|counted("round") }}
 {% endif %}
-{% if simulated %}· simulated on {{ settings.get("dataset", "test data") }}{% endif %}
+{% if simulated %}· simulated on {{ settings.get("dataset", "test data") }}{% endif +%}
 {% if "detector" in settings %}· detector: {{ settings.detector }}{% endif %}
 </p>
 <h1>{{ headline }}</h1>
 {% if not view.finished %}
 <p id="unfinished" class="notice"><b>This run is unfinished.</b> It has played
-{{ digest.rounds|length }} of {{ settings.get("rounds", "its") }} rounds, so the verdicts may
+{{ digest.rounds|length }} of {{ settings.get("rounds", "its") }} rounds, and the verdicts may
 change.</p>
 {% endif %}
 {% if digest.rounds %}
 <p id="gist">
-{% if accused %}A free rider takes the shared model without training it.{% endif %}
+{% if accused %}A free rider takes the shared model without training it.{% endif +%}
 {% if settings.get("detector") == "none" %}
-<b>No detector was switched on, so nobody could be.</b>
+<b>No detector was switched on, so no client was tested.</b>
 {% else %}
 The guard flagged {{ digest.clients|sum(attribute="flags")|counted("reply", "replies") }} and
 {% if settings.get("action") == "monitor" %}
@@ -195,10 +195,10 @@ _EVIDENCE = """
 {% if digest.rounds %}
 <section id="evidence">
 <h2>Evidence, round by round</h2>
-<p>A flag is one round's finding, and a conviction takes more than one.
+<p>A flag is one round's finding, and a conviction weighs all of a client's rounds.
 {% if picture.others %}These are the {{ picture.rows|length }} clients that most need a look.
 {% endif %}
-{% if picture.width > 1 %}Each column shows the worst of {{ picture.width }} rounds.{% endif %}
+{% if picture.width > 1 %}Each column shows the worst of {{ picture.width }} rounds.{% endif +%}
 Point at a cell for its reason and scores.</p>
 <ul class="legend">
 {% if "evidence" in digest.scores %}

@@ -52,7 +52,7 @@ class RunView:
         except ValidationError as error:
             raise FreeRiderError(f"{path} is damaged: {_problem(error)}") from error
         return cls(
-            lambda: _read_ledger(folder / "ledger.jsonl", summary.rounds, finished),
+            lambda: _read_ledger(folder / "ledger.jsonl", summary, finished),
             summary.verdicts,
             summary.names,
             summary.notes,
@@ -63,21 +63,25 @@ class RunView:
         )
 
 
-def _read_ledger(path: Path, rounds: int, finished: bool) -> Iterator[Entry]:
+def _read_ledger(path: Path, summary: _Summary, finished: bool) -> Iterator[Entry]:
     """A killed run's ledger may end in part of a round, or part of a line."""
-    to_entry, number = TypeAdapter(Entry).validate_python, 0
+    to_entry, number, last = TypeAdapter(Entry).validate_python, 0, 0
     try:
         with path.open("rb") as file:
             for line in file:
                 number += 1
                 if finished or line.endswith(b"\n"):
-                    entry = to_entry(json.loads(line))
-                    if entry.round <= rounds:
+                    entry = to_entry(json.loads(line.decode()))
+                    if entry.round <= summary.rounds:
+                        last = entry.round
                         yield entry
     except OSError as error:
         raise FreeRiderError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
         raise FreeRiderError(f"{path} is damaged at line {number}: {_problem(error)}") from error
+    # A round in which nobody was asked has no lines, and no loss either.
+    if any("train_loss" in row for row in summary.history[last:]):
+        raise FreeRiderError(f"{path} is damaged: it ends at round {last} of {summary.rounds}")
 
 
 def _problem(error: Exception) -> str:

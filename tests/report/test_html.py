@@ -1,0 +1,229 @@
+"""The page, as a real browser shows it."""
+
+import math
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from flwr_freerider.report import html
+from flwr_freerider.report.record import Entry, Report
+from flwr_freerider.report.spreadsheet import write_csv
+from tests.report.runs import LAST_NODE, MARKUP, node, simulation, view_of, with_text
+
+IN_SIGHT = "#evidence > .scroll tbody"
+SPILL = "document.documentElement.scrollWidth - innerWidth"
+
+
+def cells(page, name, expression="e.className"):
+    return page.each(f'{IN_SIGHT} th[title^="{name},"] ~ td[title]', expression)
+
+
+def box(page, selector):
+    return page.each(selector, "e.getBoundingClientRect().toJSON()")[0]
+
+
+def download(page, folder):
+    page.call("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
+    page.click("#ledger a")
+    page.wait_for("Page.downloadProgress", state="completed")
+
+
+def test_it_opens_with_who_is_accused_and_why_beside_the_truth(show):
+    page = show(simulation())
+    assert page.text("h1") == "2 of 10 clients are accused of free riding"
+    assert "it. The guard flagged 12 replies and left 12 out of the model." in page.text("#gist")
+    assert page.each("section", "e.id") == [
+        *["accused", "missed", "evidence", "energy", "accuracy", "replies", "ledger"]
+    ]
+    assert page.text("#accused tbody") == (
+        f"client-3 node {node(3)} Falsely accused since round 3 Honest Client 3 sent noise. "
+        f"client-1 node {node(1)} Convicted since round 3 Rider (linear) Client 1 sent noise."
+    )
+    assert page.text("#missed tbody") == (
+        f"client-2 node {node(2)} Missed Rider (mimic) Flagged in 0 of its 6 rounds."
+    )
+    assert (
+        page.text("#truth") == "1 of 2 riders caught 1 rider missed 1 of 8 honest clients accused"
+    )
+
+
+def test_it_fetches_nothing_and_logs_no_error(show, tmp_path):
+    page = show(simulation())
+    requests = [sent["request"]["url"] for sent in page.seen("Network.requestWillBeSent")]
+    assert requests == [(tmp_path / "report.html").as_uri()]
+    assert page.each("script, link, [src], [href]:not([href^='#'], [href^='data:'])") == []
+    assert page.seen("Log.entryAdded") == []
+
+
+def test_the_picture_keeps_evidence_flags_and_convictions_apart(show):
+    page = show(simulation(rounds=4))
+    assert cells(page, "client-1") == ["s1 flagged", "s3 flagged", "s5 flagged", "s5 flagged"]
+    assert len(set(cells(page, "client-1", "getComputedStyle(e).backgroundColor"))) == 3
+    assert [cells(page, f"client-{n}")[1] for n in (0, 4, 5, 6)] == [
+        *["s0", "s0 rejected", "s0 missing", "s0 mended"]
+    ]
+    assert cells(page, "client-1", "e.title")[0].startswith(
+        "Round 1: flagged, left out. Its update was noise. Scores: evidence 0.33333, "
+    )
+
+
+def test_several_entries_share_a_cell_and_all_are_listed(show):
+    page = show(
+        view_of(
+            Entry(1, 7, "train", "kept"),
+            Entry(1, 7, "train", "rejected", reason="it is a second reply"),
+            Entry(1, 7, "evaluate", "missing", reason="no reply came"),
+            Entry(2, 8, "train", "kept"),
+        )
+    )
+    assert cells(page, "Node 7") == ["s0 rejected", ""]
+    assert [tip.splitlines() for tip in cells(page, "Node 7", "e.title")] == [
+        [
+            "Round 1: kept",
+            "Round 1: rejected. It is a second reply",
+            "Round 1 (evaluation): missing. No reply came",
+        ],
+        ["Round 2: not asked"],
+    ]
+    assert page.text("#replies tbody") == (
+        "Node 7 1 rejected 1 it is a second reply Node 7 1 missing in evaluation 1 no reply came"
+    )
+
+
+def test_the_charts_put_things_on_the_right_side(show):
+    page = show(simulation())
+    threshold = box(page, "#energy path.threshold")
+    assert box(page, "#energy path.convicted")["bottom"] < threshold["top"]
+    assert box(page, "#energy path.free")["top"] > threshold["bottom"]
+    assert "a high energy convicts nobody" in page.text("#energy")
+    assert "75.0% of the test set right after round 6" in page.text("#accuracy")
+    three_quarters = page.each("#accuracy .rule", "e.getBBox().y")[3]
+    assert page.each("#accuracy .dots", "e.getBBox().y") == [three_quarters]
+
+
+@pytest.mark.parametrize(
+    "energies", [[-4e3, -2.5, 0.0, 1e16], [0.0], [1e308, -1e308], [math.nan, math.inf, 3.0]]
+)
+def test_any_energy_lies_within_the_chart(show, energies):
+    scores = [{"energy": energy, "threshold": energies[0]} for energy in energies]
+    page = show(view_of(*(Entry(1, n, "train", "kept", scores=s) for n, s in enumerate(scores))))
+    chart, dots = box(page, "#energy svg"), box(page, "#energy path.free")
+    assert chart["top"] < dots["top"] <= dots["bottom"] < chart["bottom"]
+    assert "convicts nobody" not in page.text("#energy")
+    assert page.seen("Log.entryAdded") == []
+
+
+def test_an_unfinished_run_says_so(show):
+    page = show(replace(simulation(), finished=False, config={"rounds": 20}))
+    assert "unfinished. It has played 6 of 20 rounds" in page.text("#unfinished")
+    assert "1 rider missed so far" in page.text("#truth")
+
+
+def test_a_run_with_no_round_clears_nobody(show):
+    page = show(view_of(finished=False, config={"rounds": 20}))
+    assert page.text("h1") == "No round has been played yet"
+    assert page.each("section") == []
+
+
+def test_a_deployment_claims_no_truth_and_shows_no_path(show):
+    config = {"deployment": True, "out": "/srv/a", "dataset": "/srv/b.npz", "free-riders": 1}
+    page = show(replace(simulation(), attacks=None, config=config))
+    assert page.each("#accused .badge") == ["Convicted", "Convicted"]
+    assert page.each("#truth, #missed, .truth") == []
+    assert page.each("#settings dd", "e.textContent") == ["b.npz"]
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"detector": "none"}, "no client was tested"),
+        ({"action": "monitor"}, "flagged replies still went into the model"),
+        ({"action": "ban"}, "sent no more models"),
+    ],
+)
+def test_it_says_what_the_guard_was_set_to_do(show, config, words):
+    assert words in show(replace(simulation(), config=config)).text("#gist")
+
+
+def test_a_bare_guard_has_notes_but_no_accuracy(browser, tmp_path):
+    report = Report()
+    report._add([Entry(1, LAST_NODE, "train", "kept")])
+    report.notes = {"Often.": [*range(1, 50), 80], "Seldom.": [1, 2, 3, 9]}
+    report.write_html(str(tmp_path / "bare.html"))
+    browser.visit(tmp_path / "bare.html")
+    assert browser.text("h1") == "Nobody is accused of free riding"
+    assert browser.each("section", "e.id") == ["evidence", "replies", "notes", "ledger"]
+    assert browser.text(f"{IN_SIGHT} th") == "Node 18446744073709551615"
+    assert browser.each(f"{IN_SIGHT} th", "e.scrollWidth - e.clientWidth") == [0]
+    assert browser.text("#notes li") == (
+        "Often. Rounds 1–49 and later, most recently 80 Seldom. Rounds 1–3, 9"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [(MARKUP, MARKUP), ("É\0\x1b[2J\n\u202e\ud800", r"É\x00\x1b[2J\n\u202e\ud800")],
+    ids=["markup", "unprintable"],
+)
+def test_text_stays_text(show, text, shown):
+    tags = show(with_text("plain")).each("*", "[e.tagName, ...e.getAttributeNames()]")
+    page = show(with_text(text))
+    assert page.each("*", "[e.tagName, ...e.getAttributeNames()]") == tags
+    for place in ("#accused bdi", "#accused td:last-child", "#replies td:last-child"):
+        assert page.text(place) == shown
+    assert page.text("#notes li") == f"{shown} Round 1"
+    assert shown in page.each(f"{IN_SIGHT} td[title]", "e.title")[0]
+
+
+@pytest.mark.parametrize("width", [360, 800, 1200])
+def test_long_words_do_not_widen_the_page(show, width):
+    page = show(with_text("w" * 3000), width)
+    assert page.evaluate(SPILL) <= 0
+
+
+def test_the_download_is_the_ledger(show, tmp_path):
+    download(show(simulation()), tmp_path)
+    write_csv(simulation(), tmp_path / "expected.csv")
+    assert (tmp_path / "ledger.csv").read_bytes() == (tmp_path / "expected.csv").read_bytes()
+
+
+def test_a_thousand_clients_stay_readable(show, tmp_path):
+    page = show(simulation(1000, 20))
+    assert (tmp_path / "report.html").stat().st_size < 2_000_000
+    assert page.evaluate("document.documentElement.scrollHeight") < 4000
+    names = page.each(f"{IN_SIGHT} th")
+    assert names[:4] == ["client-3", "client-2", "client-1", "client-101"]
+    assert names[12:15] == ["client-4", "client-5", "client-6"]
+    assert names[30:] == ["Worst of 970 others"]
+    page.click("#accused summary")
+    assert sum(page.each("#accused bdi", "e.checkVisibility()")) == 11
+    assert len(set(page.each("#evidence bdi", "e.textContent"))) == 1000
+    download(page, tmp_path)
+    with zipfile.ZipFile(tmp_path / "ledger.zip") as archive:
+        assert archive.read("ledger.csv").count(b"\n") == 20_001
+
+
+def test_ten_thousand_accused_are_counted_where_they_are_not_listed(show, tmp_path):
+    entries = [Entry(1, n, "train", "excluded", True, True, "noise") for n in range(10_000)]
+    page = show(view_of(*entries, verdicts=dict.fromkeys(range(10_000), "It sent noise.")))
+    assert page.text("h1") == "10,000 of 10,000 clients are accused of free riding"
+    assert "9,000 others" in page.text("#accused .aside")
+    assert "7,970 least suspect clients" in page.text("#evidence .aside")
+    assert (tmp_path / "report.html").stat().st_size < 2_000_000
+
+
+def test_five_hundred_rounds_fit_and_lose_no_event(show):
+    page = show(simulation(7, 500))
+    assert "worst of 13 rounds" in page.text("#evidence p")
+    assert cells(page, "client-4") == ["s0 rejected"] + ["s0"] * 38
+    assert cells(page, "client-4", "e.title")[0].startswith("Round 2: rejected")
+    assert page.each(".scroll", "e.scrollWidth - e.clientWidth") == [0]
+
+
+def test_a_ledger_too_long_to_embed_is_pointed_to(show, monkeypatch):
+    monkeypatch.setattr(html, "MOST_EMBEDDED_ENTRIES", 59)
+    page = show(simulation(10, 6))
+    assert page.each("#ledger a") == []
+    assert "freerider report DIR" in page.text("#ledger")
+    assert cells(page, "client-9") == ["s0"] * 6

@@ -1,0 +1,96 @@
+"""Reading run folders, whole and damaged, and writing beside them."""
+
+import csv
+import errno
+import io
+import json
+import os
+from dataclasses import replace
+
+import pytest
+
+from flwr_freerider import storage
+from flwr_freerider.cli import main
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.report.html import write_html
+from flwr_freerider.report.spreadsheet import write_csv
+from flwr_freerider.report.view import RunView
+from tests.report.runs import save, simulation, with_text
+
+
+def test_a_real_run_writes_the_page_that_the_command_rebuilds(tmp_path):
+    options = ["--workers", "0", "--rounds", "4", "--clients", "4", "--attack", "echo"]
+    assert main(["simulate", *options, "--out", str(tmp_path)]) == 0
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<h1>1 of 4 clients is accused of free riding</h1>" in page
+    assert str(tmp_path) not in page
+    (tmp_path / "report.html").unlink()
+    assert main(["report", str(tmp_path)]) == 0
+    assert (tmp_path / "report.html").read_text("utf-8") == page
+    with open(tmp_path / "ledger.csv", encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 16
+    assert {row["truth"] for row in rows if row["convicted"] == "1"} == {"echo"}
+
+
+@pytest.mark.parametrize("view", [simulation(), with_text("\ud800\0")])
+def test_a_folder_reads_back_exactly(tmp_path, view):
+    read = RunView.of_folder(save(view, tmp_path))
+    assert list(read.entries()) == list(view.entries())
+    assert replace(read, entries=view.entries, config=view.config) == view
+
+
+def test_a_killed_run_is_read_up_to_its_last_saved_round(tmp_path):
+    save(replace(simulation(3, 2), finished=False), tmp_path)
+    with open(tmp_path / "ledger.jsonl", "a") as file:
+        file.write('{"round": 3, "node_id": "1", "phase": "train", "status": "kept"}\n{"rou')
+    view = RunView.of_folder(tmp_path)
+    assert not view.finished
+    assert [entry.round for entry in view.entries()] == [1, 1, 1, 2, 2, 2]
+
+
+def test_a_run_with_no_round_has_a_report(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"format_version": storage.FORMAT_VERSION}))
+    assert main(["report", str(tmp_path)]) == 0
+    assert "No round has been played yet" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("write", [write_html, write_csv])
+@pytest.mark.parametrize(
+    ("name", "damage", "words"),
+    [
+        ("config.json", None, "cannot read .*config.json"),
+        ("ledger.jsonl", None, "cannot read .*ledger.jsonl"),
+        ("summary.json", lambda text: text[:-9], "summary.json is damaged"),
+        ("summary.json", lambda text: text.replace("verdicts", "x"), "damaged: verdicts"),
+        ("summary.json", lambda text: text.replace("0.5", '"x"'), "damaged: history"),
+        ("ledger.jsonl", lambda text: text[:-9], "line 60: it is not JSON"),
+        ("ledger.jsonl", lambda text: "".join(text.splitlines(True)[:20]), "round 2 of 6"),
+        ("ledger.jsonl", lambda text: "[]\n" + text, "line 1"),
+        ("ledger.jsonl", lambda text: "[" * 10**5, "line 1"),
+        ("ledger.jsonl", lambda text: text.replace("excluded", "x"), "line 2: status"),
+        ("ledger.jsonl", lambda text: text.replace("19.0", "null"), "line 1: scores"),
+    ],
+)
+def test_damage_is_named(tmp_path, write, name, damage, words):
+    path = save(simulation(), tmp_path) / name
+    if damage:
+        path.write_text(damage(path.read_text()))
+    else:
+        path.unlink()
+    with pytest.raises(FreeRiderError, match=words):
+        write(RunView.of_folder(tmp_path), tmp_path / "out")
+    assert not list(tmp_path.glob("out*"))
+
+
+@pytest.mark.parametrize("write", [write_html, write_csv])
+def test_a_full_disk_is_named_and_spares_the_old_file(tmp_path, monkeypatch, write):
+    class Full(io.FileIO):
+        def write(self, _):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(storage, "open", lambda *how: io.BufferedWriter(Full(*how)), raising=False)
+    (tmp_path / "out").write_text("old")
+    with pytest.raises(FreeRiderError, match=r"cannot write .*out: No space left"):
+        write(simulation(20, 10), tmp_path / "out")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
