@@ -6,15 +6,14 @@ FROM ${BASE_IMAGE}
 
 ENV PATH=/venv/bin:$PATH
 
-# PyTorch's own CPU build: the default one brings gigabytes of CUDA libraries.
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-ARG TORCH=torch
-RUN python3 -m venv /venv \
-    && pip install --no-cache-dir --index-url "${TORCH_INDEX}" "${TORCH}"
-
 # Only what a deployment imports. Ray, torchvision and flwr-datasets serve simulations.
-RUN pip install --no-cache-dir \
+RUN python3 -m venv /venv && pip install --no-cache-dir \
     "flwr>=1.42,<1.43" jinja2 numpy pillow pydantic rich scikit-learn
+
+# uv, which comes with Flower, finds PyTorch's CPU build: pip's choice brings gigabytes of CUDA.
+# Each message starts a new Python on a read-only file system, so the bytecode is compiled here.
+ARG TORCH=torch
+RUN uv pip install --no-cache --python /venv --compile-bytecode --torch-backend cpu "${TORCH}"
 
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home freerider \

@@ -50,7 +50,7 @@ services:
     <<: *service
     build:
       context: .
-      args: [BASE_IMAGE, TORCH_INDEX, TORCH]
+      args: [BASE_IMAGE, TORCH]
     entrypoint: [python, -m, flwr_freerider.deploy, keys, /keys]
     command: [--hosts, superlink, gateway, "${FREERIDER_HOST:-localhost}",
               --sites, site-a, site-b, site-c, site-d, site-e]

@@ -1,10 +1,11 @@
 """The ClientApp. A node's data and role come from its own configuration."""
 
 import numpy as np
-from flwr.app import ConfigRecord, Context, Message, RecordDict
+from flwr.app import ConfigRecord, Context, Message, RecordDict, UserConfig
 from flwr.clientapp import ClientApp
 
 from flwr_freerider.config import RunConfig
+from flwr_freerider.errors import FreeRiderError
 
 app = ClientApp()
 
@@ -21,25 +22,38 @@ def train(message: Message, context: Context) -> Message:
     # A real node starts a process for each message, so torch is imported only when it is needed.
     from flwr_freerider.client.node import Node, answer
     from flwr_freerider.client.plain import train_each
+    from flwr_freerider.client.stacked import can_stack, train_stacked
     from flwr_freerider.task.datasets import load_dataset
     from flwr_freerider.task.partitions import share_out
 
     own = context.node_config
+    index, total = (context.node_id, 1) if "data" in own else _partition(own)
     config = RunConfig.parse(
         {
             **context.run_config,
-            "clients": own.get("num-partitions", 1),
+            "clients": total,
             **({"free-riders": 0} if context.run_config.get("deployment") else {}),
             **({"algorithm": own["algorithm"]} if "algorithm" in own else {}),
         }
     )
-    index = int(own.get("partition-id", context.node_id))
     if "data" in own:
         dataset = load_dataset(str(own["data"]), classes=config.classes)
         rows = np.arange(len(dataset.train))
     else:
         dataset = load_dataset(config.dataset, config.data_dir, config.classes)
-        rows = share_out(config)[int(own["partition-id"])]
+        rows = share_out(config)[index]
     attack = str(own["attack"]) if "attack" in own else config.riders().get(index)
     node = Node(config, index, dataset, rows, attack)
-    return answer([node], [message], [context.state], train_each)[0]
+    # The stacked trainer does without torch.optim, whose imports take seconds.
+    trainer = train_stacked if can_stack(config) else train_each
+    return answer([node], [message], [context.state], trainer)[0]
+
+
+def _partition(node_config: UserConfig) -> tuple[int, int]:
+    index, total = node_config.get("partition-id"), node_config.get("num-partitions")
+    if not (isinstance(index, int) and isinstance(total, int) and 0 <= index < total):
+        raise FreeRiderError(
+            'a node needs data="PATH" in its node config, or whole numbers with 0 <= partition-id '
+            f"< num-partitions; it has partition-id={index!r} and num-partitions={total!r}"
+        )
+    return index, total

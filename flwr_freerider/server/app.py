@@ -1,13 +1,15 @@
 """The ServerApp, for `flwr run`: on Flower's simulation or on a real federation."""
 
-import json
+import math
 import time
-from logging import INFO
+from collections.abc import Set
+from logging import INFO, WARNING
 from pathlib import Path
 
 from flwr.app import Context, Message, MessageType, RecordDict
 from flwr.common import log
 from flwr.serverapp import Grid, ServerApp
+from pydantic import TypeAdapter, ValidationError
 
 from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
@@ -35,30 +37,64 @@ def main(grid: Grid, context: Context) -> None:
     federation.pool = folder.path / "pool" if config.collude else None
     folder.load(federation)
 
-    _wait_for(grid, config.clients - len(federation.guard._screen.banned), config.round_timeout)
+    expected = config.clients
     while federation.round < config.rounds:
-        _wait_for(grid, 1, float("inf"))
-        if config.names:
-            names = json.loads(Path(config.names).read_bytes())
-            federation.guard.report.names.update({int(node): names[node] for node in names})
+        if config.deployment:
+            _gather_sites(grid, federation, expected)
+            expected = 0  # From now on, a round starts without the sites that are away.
         federation.play_round(grid)
+        _account_for_round(federation)
         folder.save(federation, clients={})
-        accuracy = federation.history[-1]["accuracy"]
-        log(INFO, "Round %d of %d: accuracy %.4f", federation.round, config.rounds, accuracy)
     folder.finish(federation)
     print_summary(federation.summary(), folder.path)
 
 
+def _gather_sites(grid: Grid, federation: Federation, expected: int) -> None:
+    """Wait for the expected sites for one timeout, and for ever while nobody could train."""
+    config, report = federation.config, federation.guard.report
+    banned = report.free_riders if config.action == "ban" else set()
+    _wait_for(grid, expected - len(banned), banned, config.round_timeout)
+    _wait_for(grid, 1, banned)
+    if config.names:
+        report.names.update(_read_names(Path(config.names)))
+
+
+def _read_names(path: Path) -> dict[int, str]:
+    try:
+        return TypeAdapter(dict[int, str]).validate_json(path.read_bytes())
+    except OSError as error:
+        raise FreeRiderError(f"cannot read the names in {path}: {error.strerror}") from error
+    except ValidationError as error:
+        raise FreeRiderError(f"{path} is not a JSON object from node ids to names") from error
+
+
+def _account_for_round(federation: Federation) -> None:
+    report, round = federation.guard.report, federation.round
+    entries = list(report.entries(round))
+    absences = [
+        f"{report.names.get(entry.node_id, entry.node_id)} is missing: {entry.reason}"
+        for entry in entries
+        if entry.status == "missing"
+    ]
+    # Later on this is an outage, but at the start it is a mistake that would use up every round.
+    if round == 1 and absences and len(absences) == len(entries):
+        raise FreeRiderError(f"no node finished round 1. {absences[0]}")
+    for absence in absences:
+        log(WARNING, "Round %d: %s", round, absence)
+    accuracy = federation.history[-1]["accuracy"]
+    log(INFO, "Round %d of %d: accuracy %.4f", round, federation.config.rounds, accuracy)
+
+
 def _simulated_nodes(grid: Grid, stated: int) -> dict[int, int]:
     """Each node's partition. It names the nodes and scores the verdicts; no detector sees it."""
-    _wait_for(grid, 1, float("inf"))
+    _wait_for(grid, 1)
     _, total = next(iter(_ask_places(grid, list(grid.get_node_ids())[:1]).values()))
     if stated and stated != total:
         raise FreeRiderError(
             f'clients is {stated}, but Flower started {total} nodes: add --federation-config "num-'
             f'supernodes={stated}"'
         )
-    _wait_for(grid, total, float("inf"))
+    _wait_for(grid, total)
     return {
         node: index for node, (index, _) in _ask_places(grid, list(grid.get_node_ids())).items()
     }
@@ -79,7 +115,14 @@ def _ask_places(grid: Grid, nodes: list[int]) -> dict[int, tuple[int, int]]:
     return places
 
 
-def _wait_for(grid: Grid, nodes: int, timeout: float) -> None:
-    deadline = time.monotonic() + timeout
-    while len(list(grid.get_node_ids())) < nodes and time.monotonic() < deadline:
-        time.sleep(0.2)
+def _wait_for(
+    grid: Grid, nodes: int, banned: Set[int] = frozenset(), timeout: float = math.inf
+) -> None:
+    deadline, reported = time.monotonic() + timeout, None
+    while (online := len(set(grid.get_node_ids()) - banned)) < nodes:
+        if time.monotonic() > deadline:
+            return
+        if online != reported:
+            log(INFO, "Waiting for nodes that may train: %d of %d are online", online, nodes)
+            reported = online
+        time.sleep(0.5)
