@@ -17,7 +17,12 @@ class Job:
     weights: Weights
     samples: Samples
     previous: Weights | None  # MOON's previous local model
-    seed: tuple[int, ...]
+    client: int
+    round: int
+
+    @property
+    def seed(self) -> tuple[int, ...]:
+        return self.config.seed, 6, self.client, self.round
 
     def batches(self) -> np.ndarray:
         """A row of example numbers for each step; -1 pads an epoch's short last batch."""

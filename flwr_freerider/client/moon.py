@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flwr_freerider.client.job import Job
-from flwr_freerider.task.models import EVALUATION_BATCH, MODELS, output_layer
+from flwr_freerider.detection.weights import Weights
+from flwr_freerider.task.models import batches_of, output_layer
 
 
 def contrastive_loss(representation: Tensor, contrast: Tensor) -> Tensor:
@@ -16,13 +17,13 @@ def contrastive_loss(representation: Tensor, contrast: Tensor) -> Tensor:
     return functional.softplus((functional.normalize(representation, dim=-1) * contrast).sum(-1))
 
 
-def contrasts(job: Job, inputs: Tensor) -> Tensor:
+def contrasts(job: Job) -> Tensor:
     """(unit z_prev - unit z_glob) / τ for each example: all that the loss needs of both models.
 
     They are frozen for the round, so this is computed once and in large batches.
     """
     previous, current = (
-        functional.normalize(_representations(job, job.architecture.build(weights), inputs), dim=-1)
+        functional.normalize(_representations(job, weights), dim=-1)
         for weights in (job.previous, job.weights)
     )
     return (previous - current) / job.config.temperature
@@ -37,11 +38,9 @@ def watch_representations(model: nn.Module) -> Iterator[list[Tensor]]:
 
 
 @torch.no_grad()
-def _representations(job: Job, model: nn.Module, inputs: Tensor) -> Tensor:
-    model.to(inputs.device).eval()
-    if job.architecture.name in MODELS:
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+def _representations(job: Job, weights: Weights | None) -> Tensor:
+    model = job.architecture.scratch(weights).to(job.config.device)
     with watch_representations(model) as seen:
-        for batch in inputs.split(EVALUATION_BATCH):
-            model(batch)
+        for batch in batches_of(job.samples):
+            model(batch.to(job.config.device))
     return torch.cat(seen)

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from flwr.app import Message, MetricRecord, RecordDict
 
 from flwr_freerider.client.job import Job, Outcome
@@ -15,11 +17,34 @@ from flwr_freerider.detection.weights import Weights
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.strategies.codec import to_record, to_weights
 from flwr_freerider.task.models import Architecture, accuracy
-from flwr_freerider.task.samples import Dataset, Samples
+from flwr_freerider.task.samples import Dataset
 
 PREVIOUS_MODEL = "moon-previous-model"
 
 Trainer = Callable[[Sequence[Job]], list[Outcome]]
+Packer = Callable[[Weights, dict[str, float]], RecordDict]
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What a training message says."""
+
+    round: int
+    weights: Weights
+    input_shape: tuple[int, ...]
+    classes: int
+    pool: Path | None
+
+    @classmethod
+    def read(cls, content: RecordDict) -> "Orders":
+        config: dict[str, Any] = dict(content.config_records["config"])
+        return cls(
+            config["server-round"],
+            to_weights(content.array_records["arrays"]),
+            tuple(config["input-shape"]),
+            config["classes"],
+            Path(config["pool"]) if "pool" in config else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -30,102 +55,88 @@ class Node:
     rows: np.ndarray
     attack: str | None
 
-    def forge(self, message: Message, state: RecordDict) -> Outcome | None:
+    def forge(self, orders: Orders, state: RecordDict) -> Outcome | None:
         """A rider's outcome, with a loss that falls as an honest one does; None means train."""
         if not self.attack:
             return None
-        config, round = self.config, _round(message)
-        pool = Path(str(_instructions(message)["pool"])) if config.collude else None
-        plan = Plan(
-            attack_named(self.attack), config.attack_start, config.attack_rate, pool, config.seed
-        )
-        weights = plan.play(self.index, round, _sent(message), state)
+        config, round = self.config, orders.round
+        rider = attack_named(self.attack)
+        plan = Plan(rider, config.attack_start, config.attack_rate, orders.pool, config.seed)
+        weights = plan.play(self.index, round, orders.weights, state)
         if weights is None:
             return None
         jitter = np.random.default_rng([config.seed, 5, self.index, round]).lognormal(0, 0.1)
         return Outcome(weights, float(0.6 * np.log(self.dataset.classes) * round**-0.7 * jitter))
 
-    def job(self, message: Message, state: RecordDict) -> Job:
+    def job(self, orders: Orders, state: RecordDict) -> Job:
         moon = self.config.algorithm == "moon" and PREVIOUS_MODEL in state
         return Job(
             self.config,
-            self._architecture(message),
-            _sent(message),
+            self._architecture(orders),
+            orders.weights,
             self.dataset.train[self.rows[self._held_out :]],
             to_weights(state.array_records[PREVIOUS_MODEL]) if moon else None,
-            seed=(self.config.seed, 6, self.index, _round(message)),
+            self.index,
+            orders.round,
         )
 
     def remember(self, outcome: Outcome, state: RecordDict) -> None:
         if self.config.algorithm == "moon":
             state[PREVIOUS_MODEL] = to_record({k: _compact(v) for k, v in outcome.weights.items()})
 
-    def reply(self, message: Message, outcome: Outcome, forged: bool) -> Message:
-        metrics = MetricRecord(
-            {"num-examples": len(self.rows) - self._held_out, "train-loss": outcome.loss}
-        )
-        if self.config.holdout:
-            metrics["local-accuracy"] = (
-                float(np.exp(-outcome.loss / 3))
-                if forged
-                else self._local_accuracy(message, outcome)
-            )
-        content = RecordDict({"arrays": to_record(outcome.weights), "metrics": metrics})
-        return Message(content, reply_to=message)
+    def metrics(self, orders: Orders, outcome: Outcome, forged: bool) -> dict[str, float]:
+        metrics = {"num-examples": len(self.rows) - self._held_out, "train-loss": outcome.loss}
+        if self.config.holdout and forged:
+            metrics["local-accuracy"] = float(np.exp(-outcome.loss / 3))
+        elif self.config.holdout:
+            held = self.dataset.train[self.rows[: self._held_out or None]]
+            metrics["local-accuracy"] = accuracy(self._architecture(orders), outcome.weights, held)
+        return metrics
 
     @property
     def _held_out(self) -> int:
         return int(len(self.rows) * self.config.holdout)
 
-    def _local_accuracy(self, message: Message, outcome: Outcome) -> float:
-        samples: Samples = self.dataset.train[self.rows[: self._held_out or None]]
-        return accuracy(self._architecture(message).build(outcome.weights), samples)
-
-    def _architecture(self, message: Message) -> Architecture:
-        config, dataset = self.config, self.dataset
-        expected = _instructions(message)
-        if list(dataset.input_shape) != expected["input-shape"] or (
-            dataset.classes != expected["classes"]
-        ):
+    def _architecture(self, orders: Orders) -> Architecture:
+        shape, classes = self.dataset.input_shape, self.dataset.classes
+        if (shape, classes) != (orders.input_shape, orders.classes):
             raise FreeRiderError(
-                f"this node has {dataset.classes} classes of shape {list(dataset.input_shape)}, but "
-                f"the run has {expected['classes']} of shape {expected['input-shape']}"
+                f"this node has {classes} classes of shape {list(shape)}, but the run has "
+                f"{orders.classes} of shape {list(orders.input_shape)}"
             )
-        return Architecture(
-            config.model, dataset.input_shape, dataset.classes, config.projection_dim
-        )
+        return Architecture(self.config.model, shape, classes, self.config.projection_dim)
+
+
+def _pack(weights: Weights, metrics: dict[str, float]) -> RecordDict:
+    return RecordDict({"arrays": to_record(weights), "metrics": MetricRecord({**metrics})})
 
 
 def answer(
-    nodes: Sequence[Node], messages: Sequence[Message], states: Sequence[RecordDict], train: Trainer
+    nodes: Sequence[Node],
+    messages: Sequence[Message],
+    states: Sequence[RecordDict],
+    train: Trainer,
+    pack: Packer = _pack,
 ) -> list[Message]:
-    """The replies of several nodes to their training messages."""
-    calls = list(zip(nodes, messages, states, strict=True))
-    forged = [node.forge(message, state) for node, message, state in calls]
-    jobs = [n.job(m, s) for (n, m, s), outcome in zip(calls, forged, strict=True) if not outcome]
+    """The replies of several nodes to their training messages, which often share one content."""
+    contents = {id(message.content): message.content for message in messages}
+    read = {identity: Orders.read(content) for identity, content in contents.items()}
+    calls = list(zip(nodes, (read[id(m.content)] for m in messages), states, strict=True))
+    forged = [node.forge(orders, state) for node, orders, state in calls]
+    jobs = [n.job(o, s) for (n, o, s), outcome in zip(calls, forged, strict=True) if not outcome]
     trained = iter(train(jobs) if jobs else [])
     replies = []
-    for (node, message, state), forgery in zip(calls, forged, strict=True):
+    for message, (node, orders, state), forgery in zip(messages, calls, forged, strict=True):
         outcome = forgery or next(trained)
         if not forgery:
             node.remember(outcome, state)
-        replies.append(node.reply(message, outcome, forged=forgery is not None))
+        metrics = node.metrics(orders, outcome, forged=forgery is not None)
+        replies.append(Message(pack(outcome.weights, metrics), reply_to=message))
     return replies
 
 
 def _compact(array: np.ndarray) -> np.ndarray:
     """Half precision is ample for a frozen reference, and halves a large run's memory."""
     fits = array.dtype.kind == "f" and np.abs(array).max(initial=0) < np.finfo(np.float16).max
-    return array.astype(np.float16) if fits else array
-
-
-def _sent(message: Message) -> Weights:
-    return to_weights(message.content.array_records["arrays"])
-
-
-def _instructions(message: Message) -> dict[str, object]:
-    return dict(message.content.config_records["config"])
-
-
-def _round(message: Message) -> int:
-    return int(str(_instructions(message)["server-round"]))
+    # PyTorch converts many times faster than NumPy does.
+    return torch.from_numpy(array).half().numpy() if fits else array

@@ -1,7 +1,7 @@
 """The ordinary PyTorch loop: any model and optimizer, one client at a time."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 
 import numpy as np
 import torch
@@ -28,23 +28,24 @@ def _train(job: Job) -> Outcome:
     config = job.config
     model = job.architecture.build(job.weights).to(config.device).train()
     if job.architecture.name in MODELS:
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.to(memory_format=torch.channels_last)
     inputs = torch.from_numpy(job.samples.inputs()).to(config.device)
     labels = torch.tensor(job.samples.y, device=config.device)
-    contrasts = moon.contrasts(job, inputs) if job.previous else None
+    contrasts = moon.contrasts(job) if job.previous else None
     optimizer = _optimizer(model, config)
     batches = [torch.from_numpy(rows[rows >= 0]) for rows in job.batches()]
     if any(isinstance(layer, nn.BatchNorm1d) for layer in model.modules()):
         batches = [rows for rows in batches if len(rows) > 1]  # one example has no variance
     losses = []
-    with moon.watch_representations(model) if job.previous else nullcontext([]) as seen:
+    with ExitStack() as hooks:
+        seen = hooks.enter_context(moon.watch_representations(model)) if job.previous else []
         for rows in batches:
             loss = functional.cross_entropy(model(inputs[rows]), labels[rows])
             losses.append(loss.item())
             if contrasts is not None:
                 loss = loss + config.mu * moon.contrastive_loss(seen.pop(), contrasts[rows]).mean()
             optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimizer.step()
     return Outcome(weights_of(model), float(np.mean(losses)))
 

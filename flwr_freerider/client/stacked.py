@@ -5,7 +5,9 @@ into one `baddbmm_`, so no gradient is ever stored; convolutions become grouped 
 sorted by their number of steps, so those still training are always the first few.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -18,13 +20,14 @@ from flwr_freerider.client.stacked_layers import StackedLayer, stack_layer
 from flwr_freerider.config import RunConfig
 
 STACKABLE = ("mlp", "cnn", "moon-cnn")
+STRETCH_EXAMPLES = 64
 
 
 def can_stack(config: RunConfig) -> bool:
     return config.model in STACKABLE and config.optimizer == "sgd"
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def train_stacked(jobs: Sequence[Job]) -> list[Outcome]:
     """Train jobs that share a configuration; each result is `train_plain`'s, to rounding."""
     order = sorted(range(len(jobs)), key=lambda index: -len(jobs[index].samples))
@@ -34,44 +37,75 @@ def train_stacked(jobs: Sequence[Job]) -> list[Outcome]:
 
 def _train(jobs: list[Job]) -> list[Outcome]:
     config = jobs[0].config
-    layers = _stack_model(jobs)
-    own_inputs = [torch.from_numpy(job.samples.inputs()).to(config.device) for job in jobs]
-    inputs = torch.cat(own_inputs)
-    contrasts = _contrasts(jobs, own_inputs)
-    del own_inputs
-    rows, shares = (torch.from_numpy(part).to(config.device) for part in _schedule(jobs))
-    labels = torch.from_numpy(np.concatenate([job.samples.y for job in jobs])).to(config.device)
-    targets = labels[rows].unsqueeze(-1)
-    log_likelihoods = torch.zeros_like(shares)
-    at_work = shares[:, :, 0, 0] > 0
+    layers, contrasts = _stack_model(jobs), _contrasts(jobs)
+    samples = replace(
+        jobs[0].samples,
+        x=np.concatenate([job.samples.x for job in jobs]),
+        y=np.concatenate([job.samples.y for job in jobs]),
+    )
+    all_rows, all_shares = _schedule(jobs)
+    at_work = all_shares[:, :, 0, 0] > 0
+    losses = torch.zeros(len(jobs), device=config.device)
+    for clients, steps in _stretches(at_work.sum(axis=0), all_rows.shape[2]):
+        rows = all_rows[:clients, steps]
+        inputs, targets, shares = (
+            torch.from_numpy(part).to(config.device)
+            for part in (samples[rows].inputs(), samples.y[rows], all_shares[:clients, steps])
+        )
+        wanted = functional.one_hot(targets, jobs[0].architecture.classes) * shares
+        own_contrasts = None if contrasts is None else contrasts[rows]
+        logits = _descend(layers, inputs, wanted, shares, own_contrasts, config)
+        losses[:clients] -= (logits.log_softmax(dim=-1) * wanted).sum(dim=(1, 2, 3))
 
-    for step, clients in enumerate(at_work.sum(dim=1).tolist()):
-        batch, target, share = rows[step, :clients], targets[step, :clients], shares[step, :clients]
-        x = inputs.index_select(0, batch.flatten()).unflatten(0, batch.shape)
-        for layer in layers[:-1]:
-            x = layer.forward(x)
-        log_probabilities = functional.log_softmax(layers[-1].forward(x), dim=-1)
-        torch.gather(log_probabilities, 2, target, out=log_likelihoods[step, :clients])
-        # From here on `gradient` carries the learning rate, so layers just subtract.
-        rate = share * config.learning_rate
-        gradient = log_probabilities.exp_().mul_(rate).scatter_add_(2, target, -rate)
-        gradient = layers[-1].descend(gradient)
-        if contrasts is not None:
-            gradient += _contrastive_gradient(x, contrasts[batch]) * (rate * config.mu)
-        for layer in reversed(layers[:-1]):
-            gradient = layer.descend(gradient)
-
-    losses = -(log_likelihoods * shares).sum(dim=(0, 2, 3)) / at_work.sum(dim=0)
     trained = {key: value for layer in layers for key, value in layer.weights().items()}
     return [
         Outcome({key: value[index] for key, value in trained.items()}, loss)
-        for index, loss in enumerate(losses.tolist())
+        for index, loss in enumerate((losses.cpu().numpy() / at_work.sum(axis=1)).tolist())
     ]
 
 
+def _descend(
+    layers: list[StackedLayer],
+    inputs: Tensor,
+    wanted: Tensor,
+    shares: Tensor,
+    contrasts: Tensor | None,
+    config: RunConfig,
+) -> Tensor:
+    """Take a stretch's steps and return their logits. Axes are (client, step, example, ...)."""
+    *body, head = layers
+    for layer in layers:
+        layer.begin(inputs)
+    # Gradients carry the learning rate, so layers just subtract them.
+    rates, pulls = shares * config.learning_rate, wanted * -config.learning_rate
+    logits = []
+    for step, (x, rate, pull) in enumerate(
+        zip(inputs.unbind(1), rates.unbind(1), pulls.unbind(1), strict=True)
+    ):
+        for layer in body:
+            x = layer.forward(x)
+        logits.append(head.forward(x))
+        gradient = head.descend(torch.addcmul(pull, logits[-1].softmax(dim=-1), rate))
+        if contrasts is not None:
+            gradient += _contrastive_gradient(x, contrasts[:, step]) * (rate * config.mu)
+        for layer in reversed(body):
+            gradient = layer.descend(gradient)
+    for layer in layers:
+        layer.end()
+    return torch.stack(logits, dim=1)
+
+
+def _stretches(clients_at_work: np.ndarray, batch_size: int) -> Iterator[tuple[int, slice]]:
+    """Short runs of steps that the same clients take."""
+    start, longest = 0, max(1, STRETCH_EXAMPLES // batch_size)
+    for clients, steps in groupby(clients_at_work.tolist()):
+        stop = start + len(list(steps))
+        for first in range(start, stop, longest):
+            yield clients, slice(first, min(first + longest, stop))
+        start = stop
+
+
 def _stack_model(jobs: list[Job]) -> list[StackedLayer]:
-    with torch.device("meta"):
-        model = jobs[0].architecture.build()
     weights = {
         key: torch.from_numpy(np.stack([job.weights[key] for job in jobs], dtype=np.float32)).to(
             jobs[0].config.device
@@ -79,42 +113,42 @@ def _stack_model(jobs: list[Job]) -> list[StackedLayer]:
         for key in jobs[0].weights
     }
     layers: list[StackedLayer] = []
-    for name, module in model.named_modules():
-        if not isinstance(module, nn.Sequential):
-            first = not any(layer.keys for layer in layers)
+    for name, module in jobs[0].architecture.scratch().named_modules():
+        first = not any(layer.keys for layer in layers)
+        if not isinstance(module, nn.Sequential) and not (first and isinstance(module, nn.Flatten)):
             layers.append(stack_layer(name, module, weights, first))
     return layers
 
 
 def _schedule(jobs: list[Job]) -> tuple[np.ndarray, np.ndarray]:
-    """By step, client and place in the batch: the example, and its share of the batch's loss."""
+    """By client, step and place in the batch: the example, and its share of the batch's loss."""
     batches = [job.batches() for job in jobs]
     steps, width = batches[0].shape
-    rows = np.zeros((steps, len(jobs), width), np.int64)
+    rows = np.zeros((len(jobs), steps, width), np.int64)
     shares = np.zeros((*rows.shape, 1), np.float32)
     start = 0
     for client, (job, own) in enumerate(zip(jobs, batches, strict=True)):
         real = own >= 0
-        rows[: len(own), client, : own.shape[1]] = start + own * real
-        shares[: len(own), client, : own.shape[1], 0] = real / real.sum(axis=1, keepdims=True)
+        rows[client, : len(own), : own.shape[1]] = start + own * real
+        shares[client, : len(own), : own.shape[1], 0] = real / real.sum(axis=1, keepdims=True)
         start += len(job.samples)
     return rows, shares
 
 
-def _contrasts(jobs: list[Job], inputs: list[Tensor]) -> Tensor | None:
+def _contrasts(jobs: list[Job]) -> Tensor | None:
     """A client with no previous model gets zeros, which have no gradient."""
-    known = {i: moon.contrasts(job, inputs[i]) for i, job in enumerate(jobs) if job.previous}
+    known = {index: moon.contrasts(job) for index, job in enumerate(jobs) if job.previous}
     if not known:
         return None
     some = next(iter(known.values()))
     return torch.cat(
-        [known.get(i, some.new_zeros(len(x), some.shape[1])) for i, x in enumerate(inputs)]
+        [known.get(i, some.new_zeros(len(j.samples), some.shape[1])) for i, j in enumerate(jobs)]
     )
 
 
 def _contrastive_gradient(representation: Tensor, contrast: Tensor) -> Tensor:
     """The derivative of `moon.contrastive_loss`, written out because autograd costs more."""
-    length = representation.norm(dim=-1, keepdim=True).clamp_min(1e-12)
+    length = representation.square().sum(dim=-1, keepdim=True).sqrt().clamp_min(1e-12)
     unit = representation / length
     margin = (unit * contrast).sum(dim=-1, keepdim=True)
     return (contrast - margin * unit) * (margin.sigmoid() / length)

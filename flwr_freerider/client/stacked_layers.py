@@ -18,6 +18,12 @@ class StackedLayer:
         self.parameters = [stack[key] for key in self.keys]
         self.first = first  # no weights come before it, so its input needs no gradient
 
+    def begin(self, inputs: Tensor) -> None:
+        """Get ready for a stretch of steps on these (client, step, example, ...) model inputs."""
+
+    def end(self) -> None:
+        """Finish the stretch."""
+
     def forward(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -33,16 +39,50 @@ class StackedLayer:
 
 
 class Dense(StackedLayer):
+    def begin(self, inputs: Tensor) -> None:
+        self.weight, bias = (value[: len(inputs)] for value in self.parameters)
+        self.transposed, self.bias = self.weight.mT, bias.unsqueeze(1)
+
     def forward(self, x: Tensor) -> Tensor:
         self.x = x
-        self.weight, self.bias = (value[: len(x)] for value in self.parameters)
-        return torch.baddbmm(self.bias.unsqueeze(1), x, self.weight.mT)
+        return torch.baddbmm(self.bias, x, self.transposed)
 
     def descend(self, gradient: Tensor) -> Tensor:
-        below = gradient if self.first else torch.bmm(gradient, self.weight)
+        below = torch.bmm(gradient, self.weight)
         self.weight.baddbmm_(gradient.mT, self.x, alpha=-1)
-        self.bias.sub_(gradient.sum(dim=1))
+        self.bias.sub_(gradient.sum(dim=1, keepdim=True))
         return below
+
+
+class InputDense(Dense):
+    """A first layer's inputs are known ahead, so its wide weights are touched once a stretch.
+
+    A step with gradient g on inputs x moves the output for later inputs y by -(y·x + 1)g, where
+    the 1 is the bias. So each step corrects the outputs, and the weights catch up at the end.
+    """
+
+    def begin(self, inputs: Tensor) -> None:
+        super().begin(inputs)
+        x = inputs.flatten(3).flatten(1, 2)
+        self.outputs = super().forward(x)
+        self.batches = iter(self.outputs.chunk(inputs.shape[1], dim=1))
+        kernel = torch.bmm(x, x.mT).add_(1) if inputs.shape[1] > 1 else None
+        self.kernels = iter(() if kernel is None else kernel.chunk(inputs.shape[1], dim=2)[:-1])
+        self.gradients: list[Tensor] = []
+
+    def forward(self, x: Tensor) -> Tensor:
+        return next(self.batches).contiguous()
+
+    def descend(self, gradient: Tensor) -> Tensor:
+        self.gradients.append(gradient)
+        if (kernel := next(self.kernels, None)) is not None:
+            self.outputs.baddbmm_(kernel, gradient, alpha=-1)
+        return gradient
+
+    def end(self) -> None:
+        gradients = torch.cat(self.gradients, dim=1)
+        self.weight.baddbmm_(gradients.mT, self.x, alpha=-1)
+        self.bias.sub_(gradients.sum(dim=1, keepdim=True))
 
 
 class Convolution(StackedLayer):
@@ -51,12 +91,13 @@ class Convolution(StackedLayer):
         self.padding = module.padding
         self.parameters[0] = self.parameters[0].movedim(2, -1).contiguous().movedim(-1, 2)
 
-    def forward(self, x: Tensor) -> Tensor:
-        if self.first:
-            x = _to_images(x)
-        self.x, self.clients = x, x.shape[1] // self.parameters[0].shape[2]
+    def begin(self, inputs: Tensor) -> None:
+        self.clients = len(inputs)
         self.weight, self.bias = (value[: self.clients].flatten(0, 1) for value in self.parameters)
-        return functional.conv2d(x, self.weight, self.bias, 1, self.padding, 1, self.clients)
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.x = _to_images(x) if self.first else x
+        return functional.conv2d(self.x, self.weight, self.bias, 1, self.padding, 1, self.clients)
 
     def descend(self, gradient: Tensor) -> Tensor:
         geometry = ([1, 1], self.padding, [1, 1], False, [0, 0], self.clients)
@@ -71,7 +112,7 @@ class Convolution(StackedLayer):
 class Pooling(StackedLayer):
     def forward(self, x: Tensor) -> Tensor:
         self.x = x
-        pooled, self.winners = functional.max_pool2d_with_indices(x, 2)
+        pooled, self.winners = functional.max_pool2d_with_indices(x, [2, 2])
         return pooled
 
     def descend(self, gradient: Tensor) -> Tensor:
@@ -88,7 +129,7 @@ class Rectifier(StackedLayer):
         return x
 
     def descend(self, gradient: Tensor) -> Tensor:
-        below: Tensor = aten.threshold_backward(gradient, self.output, 0)
+        below: Tensor = aten.threshold_backward.default(gradient, self.output, 0)
         return below
 
 
@@ -98,13 +139,12 @@ class Flatten(StackedLayer):
         self.channels = [value.shape[1] for value in stack.values() if value.dim() == 5]
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.first:
-            x = x.unflatten(1, (-1, self.channels[-1])).transpose(0, 1)
+        x = x.unflatten(1, (-1, self.channels[-1])).transpose(0, 1)
         self.shape = x.shape
         return x.flatten(2)
 
     def descend(self, gradient: Tensor) -> Tensor:
-        return gradient if self.first else _to_images(gradient.reshape(self.shape))
+        return _to_images(gradient.reshape(self.shape))
 
 
 def _to_images(x: Tensor) -> Tensor:
@@ -125,4 +165,5 @@ LAYERS: dict[type, type[StackedLayer]] = {
 def stack_layer(
     name: str, module: nn.Module, stack: dict[str, Tensor], first: bool
 ) -> StackedLayer:
-    return LAYERS[type(module)](name, module, stack, first)
+    kind = InputDense if first and isinstance(module, nn.Linear) else LAYERS[type(module)]
+    return kind(name, module, stack, first)

@@ -30,7 +30,7 @@ def _default(settings: Settings) -> Detector:
         false_accusation_rate=settings.false_accusation_rate,
         output_layer=settings.output_layer,
         seed=settings.seed,
-        without=["noise"] * settings.noisy_clients,
+        without=["noise", "direction"] * settings.noisy_clients,
     )
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.storage import State
+from flwr_freerider.text import spans
 
 MIN_ROUNDS_FOR_VERDICT = 3
-ROUNDS_CITED = 12
+ROUNDS_CITED = 50
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Update:
     sent: Weights
     reply: Weights
     examples: float | None = None  # as the client reports it
-    memory: dict[str, float] = field(default_factory=dict)  # the detector's notes on this client
+    memory: State = field(default_factory=dict)  # the detector's JSON notes on this client
     history: History = field(default_factory=History)  # the models sent lately
 
     def delta(self, key: str) -> np.ndarray:
@@ -47,23 +48,23 @@ class Case:
     rounds: int = 0
     flags: int = 0
     flagged_rounds: list[int] = field(default_factory=list)  # the first few
-    reasons: list[str] = field(default_factory=list)  # those of the first and the latest flag
-    memory: dict[str, float] = field(default_factory=dict)
+    reason: str = ""  # of the latest flag
+    memory: State = field(default_factory=dict)
 
     def add(self, round: int, finding: Finding) -> None:
         self.rounds += 1
         if finding.flagged:
             self.flags += 1
             self.flagged_rounds = [*self.flagged_rounds, round][:ROUNDS_CITED]
-            self.reasons[1:] = [f"In round {round}, {finding.reason}."]
+            self.reason = f"In round {round}, {finding.reason}."
 
     def summary(self) -> str:
         if not self.flags:
             return f"No single one of its {self.rounds} rounds was flagged."
-        rounds = ", ".join(map(str, self.flagged_rounds))
+        rounds = spans(self.flagged_rounds)
         more = " and later" if self.flags > len(self.flagged_rounds) else ""
         tally = f"Flagged in {self.flags} of its {self.rounds} rounds ({rounds}{more})."
-        return " ".join([tally, *self.reasons])
+        return f"{tally} {self.reason}"
 
 
 class Detector(ABC):

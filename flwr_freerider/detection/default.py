@@ -1,4 +1,4 @@
-"""The default detector: three direct tests convict, and Delta-DAGMM reports how unusual one is."""
+"""The default detector: four direct tests convict, and Delta-DAGMM reports how unusual one is."""
 
 import math
 from collections import Counter
@@ -6,19 +6,17 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from flwr_freerider.detection import noise, watermark
+from flwr_freerider.detection import direction, excuses, noise, watermark
 from flwr_freerider.detection.base import Case, Detector, Finding, Update
 from flwr_freerider.detection.delta_dagmm import DeltaDagmm
 from flwr_freerider.detection.examination import Examination, examine
 from flwr_freerider.storage import State
 
-PARTS = ("nothing-new", "noise", "watermark", "delta-dagmm")
+PARTS = ("nothing-new", "noise", "direction", "watermark", "delta-dagmm")
 
 STRIKE_CHANCE = 0.03  # allowed for an honest round: far above what is measured
 STRIKE_FADE = 0.02  # what each clean round takes off, so that rare mishaps never add up
-WITNESS_SHARE, WITNESS_ROUNDS = 0.1, 5
-FADED_CHANGE, FADED_SHARE = 1e-4, 0.02
-FEW_EXAMPLES = 10
+WITNESS_SHARE, WITNESS_ROUNDS, DIRECTION_WITNESS_SHARE = 0.1, 5, 0.2
 
 
 class DefaultDetector(Detector):
@@ -38,7 +36,7 @@ class DefaultDetector(Detector):
         self._strikes_needed = max(2, math.ceil(math.log(self._rate) / math.log(STRIKE_CHANCE)))
         self._dagmm = DeltaDagmm(output_layer=output_layer, seed=seed)
         self._round = self._clients = 0
-        self._anyone_trained = False
+        self._anyone_trained = self._directions_shared = False
         self._witnessed: dict[str, int] = {}
         self._notes: list[str] = []
 
@@ -97,12 +95,15 @@ class DefaultDetector(Detector):
         self, update: Update, found: Examination, usual: float | None, marked: bool
     ) -> Finding:
         memory = update.memory
-        strike = self._strike(update, found, standstill=usual is None)
+        settled = excuses.stands_by_its_answer(update, found)
+        strike = "" if settled else self._strike(update, found, standstill=usual is None)
         strikes = memory.get("strikes", 0.0)
         memory["strikes"] = strikes + 1 if strike else max(0, strikes - STRIKE_FADE)
         if memory["strikes"] > self._strikes_needed - 0.75:
             memory["convicted"] = 1
         scores = {"coherence": found.coherence}
+        if not math.isnan(found.bearing.overlap):
+            scores["overlap"] = found.bearing.overlap
         evidence = memory["strikes"] / self._strikes_needed
         reason = strike
         if marked:
@@ -114,21 +115,26 @@ class DefaultDetector(Detector):
                     f"(z = {found.newest_mark:.1f}; training gives about 0), as replaying the "
                     "global step does"
                 )
-        if usual is not None and not reason and not found.nothing_new:
-            memory["trained"] = 1
-            if found.change < max(FADED_CHANGE, 2 * found.precision, FADED_SHARE * usual):
-                memory["faded"] = 1
+        suspect = reason or found.nothing_new or (settled and found.white_layers)
+        if usual is not None and not suspect:
+            excuses.note_training(update, found, usual)
         scores["evidence"] = 1.0 if memory.get("convicted") else min(evidence, 0.99)
         return Finding(bool(reason), reason, scores)
 
     def _strike(self, update: Update, found: Examination, standstill: bool) -> str:
         if "nothing-new" in self._parts and found.nothing_new:
-            if found.constant or not self._may_have_converged(update, found, standstill):
+            if self._is_idle(update, found, standstill):
                 return found.nothing_new
         elif "noise" in self._parts and self._is_noise(update, found):
             return (
                 f"its update was random noise (coherence {found.coherence:.3f}, where training "
                 f"in this federation gives over {noise.WITNESS})"
+            )
+        elif "direction" in self._parts and self._is_aimless(update, found):
+            return (
+                "its update pointed in directions unrelated to the global steps and to its own "
+                f"last update (overlap {found.bearing.overlap:.1f} times chance, where training in "
+                f"this federation gives over {direction.WITNESS:.0f})"
             )
         if self.uses_watermark and found.older_mark > watermark.FLAG_OLDER:
             return (
@@ -138,17 +144,21 @@ class DefaultDetector(Detector):
             )
         return ""
 
-    def _may_have_converged(self, update: Update, found: Examination, standstill: bool) -> bool:
-        """An honest client whose data is fully learned has nothing new to send either."""
-        few = update.examples is not None and update.examples < FEW_EXAMPLES
-        if update.memory.get("trained"):
-            return bool(update.memory.get("faded")) or few or standstill
-        return not self._anyone_trained or (few and 0 < found.change < FADED_CHANGE)
+    def _is_idle(self, update: Update, found: Examination, standstill: bool) -> bool:
+        excused = not self._anyone_trained or excuses.may_have_converged(update, found, standstill)
+        return found.constant or not excused
 
     def _is_noise(self, update: Update, found: Examination) -> bool:
-        if update.memory.get("faded") and found.change < FADED_CHANGE:
+        witnessed = any(self._is_witnessed(key) for key in found.white_layers)
+        return witnessed and not excuses.may_be_rounding(update, found)
+
+    def _is_aimless(self, update: Update, found: Examination) -> bool:
+        """A client with rare data may share no direction with the others, but it keeps its own."""
+        if not found.bearing.overlap < direction.UNRELATED:
             return False
-        return any(self._is_witnessed(key) for key in found.white_layers)
+        earlier, update.memory["outline"] = update.memory.get("outline"), found.bearing.outline()
+        excused = update.memory.get("faded") or not earlier or found.bearing.recurs(earlier)
+        return self._directions_shared and not excused
 
     def _call_witnesses(self, found: list[Examination]) -> None:
         """Noise is evidence only in layers where training here is seen to look otherwise."""
@@ -156,6 +166,8 @@ class DefaultDetector(Detector):
         for key, count in counts.items():
             if count >= int(WITNESS_SHARE * len(found)):
                 self._witnessed[key] = self._round
+        sharing = sum(one.bearing.overlap > direction.WITNESS for one in found)
+        self._directions_shared = sharing >= max(2, DIRECTION_WITNESS_SHARE * len(found))
 
     def _is_witnessed(self, key: str) -> bool:
         return self._round - self._witnessed.get(key, -math.inf) < WITNESS_ROUNDS

@@ -7,11 +7,14 @@ import numpy as np
 
 from flwr_freerider.detection import noise, nothing_new
 from flwr_freerider.detection.base import Update
-from flwr_freerider.detection.history import History
-from flwr_freerider.detection.layer import Layer, ratio
-from flwr_freerider.detection.watermark import Marks
+from flwr_freerider.detection.direction import NO_BEARING, Bearing, Compass
+from flwr_freerider.detection.history import History, gather
+from flwr_freerider.detection.layer import Layer, mixing, outside, ratio
+from flwr_freerider.detection.watermark import FLAG_NEWEST, Marks
+from flwr_freerider.detection.weights import weight_matrices
 
 BATCH = 8  # clients whose blocks fit in the processor's cache together
+SKETCH = 16
 
 
 @dataclass(frozen=True)
@@ -19,82 +22,116 @@ class Examination:
     """What was measured on one update. It says nothing yet about guilt."""
 
     nothing_new: str  # what the reply is instead of training; empty if it holds something new
-    constant: bool
-    white_layers: frozenset[str]  # empty if any layer looks trained
-    witness_layers: frozenset[str]  # where it shows plainly what training looks like
-    measurable: bool
-    coherence: float
-    newest_mark: float
-    older_mark: float
     change: float  # relative to the weights, in the layer that changed most
-    precision: float
+    distance: float  # the update's length
+    sketch: list[float]  # a few mixes of the reply's weights, which keep distances between replies
+    precision: float = 0
+    constant: bool = False
+    white_layers: frozenset[str] = frozenset()  # empty if any layer looks trained
+    witness_layers: frozenset[str] = frozenset()  # where it shows plainly what training looks like
+    measurable: bool = False
+    coherence: float = 0
+    newest_mark: float = 0
+    older_mark: float = 0
+    bearing: Bearing = NO_BEARING
 
 
 def examine(updates: Sequence[Update], history: History) -> list[Examination]:
-    probe = history.probe(updates[0].sent)
-    if not probe:
+    if not history.probe(updates[0].sent):
         return [_examine_unprobed(update) for update in updates]
-    marks = Marks(history)
-    bases = {
-        key: nothing_new.blend_basis(history, key, Layer.of(updates[:1], key, index).sent[0])
-        for key, index in probe.items()
-    }
-    results = []
-    for start in range(0, len(updates), BATCH):
-        batch = updates[start : start + BATCH]
-        layers = [Layer.of(batch, key, index) for key, index in probe.items()]
-        results += _examine_batch(batch, layers, bases, marks)
-    return results
+    examiner = Examiner(updates[0], history)
+    batches = (updates[start : start + BATCH] for start in range(0, len(updates), BATCH))
+    return [found for batch in batches for found in examiner.examine(batch)]
 
 
-def _examine_batch(
-    updates: Sequence[Update], layers: list[Layer], bases: dict[str, np.ndarray], marks: Marks
-) -> list[Examination]:
-    # These arrays have a row for each layer and a column for each client.
-    coherences = [noise.coherence(layer) for layer in layers]
-    constant = np.array([nothing_new.constant(layer) for layer in layers])
-    blended = np.array([nothing_new.blended(layer, bases[layer.key]) for layer in layers])
-    trained = np.array([found.trained for found in coherences]) & ~constant & ~blended
-    unchanged = np.array([nothing_new.unchanged(layer) for layer in layers]) & ~trained
-    new = ~(constant | blended | unchanged)
-    white = np.array([found.white for found in coherences]) & new & ~trained.any(axis=0)
-    witness = np.array([found.witness for found in coherences]) & new
-    measurable = np.array([found.measurable for found in coherences])
-    highest = np.where(measurable | trained, [found.value for found in coherences], 0).max(axis=0)
-    change = np.max([ratio(layer.change, layer.size + layer.change) for layer in layers], axis=0)
-    precision = np.min([layer.precision for layer in layers], axis=0)
-    newest, older = marks.newest(layers), marks.older(layers)
+class Examiner:
+    """Holds what all of a round's batches are compared with."""
 
-    def instead_of_training(row: int) -> str:
-        if ago := updates[row].history.models_ago(updates[row].reply):
-            return f"its reply was the very model that the server had sent {ago} version(s) before"
-        if new[:, row].any():
-            return ""
-        if constant[:, row].any():
-            return "its weights were one number repeated"
-        if blended[:, row].any():
-            return "its reply was an exact shift, multiple or blend of models that the server sent"
-        return _unchanged(updates[row])
+    def __init__(self, sample: Update, history: History) -> None:
+        self._probe = history.probe(sample.sent)
+        self._marks, self._compass = Marks(history), Compass(history, self._probe)
+        self._remixes = nothing_new.Remixes(history, sample.sent)
+        self._blends = [
+            nothing_new.blend_basis(history, key, gather(sample.sent[key], index))
+            for key, index in self._probe.items()
+        ]
 
-    return [
-        Examination(
-            instead_of_training(row),
-            constant=bool(constant[:, row].any() and not new[:, row].any()),
-            white_layers=frozenset(
-                layer.key
-                for layer, is_white in zip(layers, white[:, row], strict=True)
-                if is_white and not noise.within_rounding(layer, row)
-            ),
-            witness_layers=frozenset(layers[n].key for n in np.flatnonzero(witness[:, row])),
-            measurable=bool((measurable | trained)[:, row].any()),
-            coherence=float(highest[row]),
-            newest_mark=float(newest[row]),
-            older_mark=float(older[row]),
-            change=float(change[row]),
-            precision=float(precision[row]),
-        )
-        for row in range(len(updates))
-    ]
+    def examine(self, updates: Sequence[Update]) -> list[Examination]:
+        layers = [Layer.of(updates, key, index) for key, index in self._probe.items()]
+        newest, older = self._marks.newest(layers), self._marks.older(layers)
+        rests = list(map(outside, (layer.delta for layer in layers), self._blends))
+        parts = [
+            _tested_for_noise(layer, rest, reverts=newest < -FLAG_NEWEST)
+            for layer, rest in zip(layers, rests, strict=True)
+        ]
+        coherences = list(map(noise.coherence, layers, parts))
+        for found, layer in zip(coherences, layers, strict=True):
+            noise.widen(found, layer, updates)
+        bearings = self._compass.bearings(layers)
+        remixed = self._remixes.found(layers, [u.memory.get("version", 0) for u in updates])
+
+        # These arrays have a row for each layer and a column for each client.
+        constant = np.array([nothing_new.constant(layer) for layer in layers])
+        blended = np.array(list(map(nothing_new.explained, layers, rests)))
+        trained = np.array([found.trained for found in coherences]) & ~constant & ~blended
+        unchanged = np.array([nothing_new.unchanged(layer) for layer in layers]) & ~trained
+        new = ~(constant | blended | unchanged)
+        white = np.array([found.white for found in coherences]) & new & ~trained.any(axis=0)
+        witness = np.array([found.witness for found in coherences]) & new
+        measurable = np.array([found.measurable for found in coherences]) | trained
+        highest = np.where(measurable, [found.value for found in coherences], 0).max(axis=0)
+        change = np.max([ratio(one.change, one.size + one.change) for one in layers], axis=0)
+        distance = np.sqrt(sum(one.change**2 * one.reply.shape[1] for one in layers))
+        sketches = _sketch(np.hstack([layer.reply for layer in layers]))
+        precision = np.min([layer.precision for layer in layers], axis=0)
+
+        def instead_of_training(row: int) -> str:
+            if ago := updates[row].history.models_ago(updates[row].reply):
+                return f"its reply was the very model that the server sent {ago} version(s) before"
+            if new[:, row].any():
+                remix = (
+                    "its update was an exact remix of the rows of a global step that it had seen"
+                )
+                return remix if remixed[row] else ""
+            if constant[:, row].any():
+                return "its weights were one number repeated"
+            if blended[:, row].any():
+                return "its reply was an exact shift, multiple or blend of models that it was sent"
+            return _unchanged(updates[row])
+
+        return [
+            Examination(
+                instead_of_training(row),
+                change=float(change[row]),
+                distance=float(distance[row]),
+                sketch=sketches[row].tolist(),
+                precision=float(precision[row]),
+                constant=bool(constant[:, row].any() and not new[:, row].any()),
+                white_layers=frozenset(
+                    layers[n].key
+                    for n in np.flatnonzero(white[:, row])
+                    if not noise.within_rounding(layers[n], parts[n], row)
+                ),
+                witness_layers=frozenset(layers[n].key for n in np.flatnonzero(witness[:, row])),
+                measurable=bool(measurable[:, row].any()),
+                coherence=float(highest[row]),
+                newest_mark=float(newest[row]),
+                older_mark=float(older[row]),
+                bearing=bearings[row] if witness[:, row].any() else NO_BEARING,
+            )
+            for row in range(len(updates))
+        ]
+
+
+def _tested_for_noise(layer: Layer, rest: np.ndarray, reverts: np.ndarray) -> np.ndarray:
+    """The update, or only its rest beyond the steps if it goes back towards an earlier model.
+
+    An earlier model plus noise would borrow the steps' coherence. But a sparsified update's rest
+    can be as white as the choice of its entries.
+    """
+    if not reverts.any():
+        return layer.delta
+    return np.where((reverts & (layer.density > 0.95))[:, None], rest, layer.delta)
 
 
 def _unchanged(update: Update) -> str:
@@ -102,7 +139,14 @@ def _unchanged(update: Update) -> str:
     return "its reply was the model that it had been sent, unchanged" if same else ""
 
 
+def _sketch(weights: np.ndarray) -> np.ndarray:
+    return np.asarray(weights @ mixing(SKETCH, weights.shape[-1]).T / SKETCH**0.5)
+
+
 def _examine_unprobed(update: Update) -> Examination:
-    reason = _unchanged(update)
+    """A model whose matrices have a handful of weights each."""
+    keys = weight_matrices(update.sent)
+    reply = np.concatenate([update.reply[key].ravel() for key in keys])
+    distance = np.linalg.norm(np.concatenate([update.delta(key).ravel() for key in keys]))
     change = max(float(np.abs(update.delta(key)).max(initial=0)) for key in update.sent)
-    return Examination(reason, False, frozenset(), frozenset(), False, 0, 0, 0, change, 0)
+    return Examination(_unchanged(update), change, float(distance), _sketch(reply).tolist())

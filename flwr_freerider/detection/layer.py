@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -37,6 +37,11 @@ class Layer:
         return row_rms(self.delta)
 
     @cached_property
+    def density(self) -> np.ndarray:
+        """The share of the weights that changed."""
+        return np.asarray([np.count_nonzero(row) / len(row) for row in self.delta != 0])
+
+    @cached_property
     def size(self) -> np.ndarray:
         return np.broadcast_to(row_rms(self.sent), self.change.shape)
 
@@ -59,13 +64,19 @@ def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = 0.0) -> np.nda
     return np.asarray(np.divide(top, bottom, out=result, where=bottom > 0))
 
 
+@cache
+def mixing(mixes: int, lines: int) -> np.ndarray:
+    """A fixed Gaussian matrix, for random mixes of so many lines."""
+    return np.random.default_rng(0).standard_normal((mixes, lines), np.float32)
+
+
 def orthonormal(vectors: Sequence[np.ndarray]) -> np.ndarray:
     """Rows that span the first of the vectors: never so many that they could fit anything."""
     rows = np.array(vectors[: len(vectors[0]) // 4], np.float64)
     rows *= ratio(np.ones(1), np.sqrt(np.vecdot(rows, rows)))[:, None]
-    strengths, mixing = np.linalg.eigh(rows @ rows.T)
+    strengths, turns = np.linalg.eigh(rows @ rows.T)
     real = strengths > 1e-13
-    return np.asarray((mixing[:, real] / np.sqrt(strengths[real])).T @ rows, np.float32)
+    return np.asarray((turns[:, real] / np.sqrt(strengths[real])).T @ rows, np.float32)
 
 
 def outside(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -6,15 +6,20 @@ sum of those products over the sum of their sizes: 1 for one outer product and 0
 each entry's scale, however sparse the update, and whichever side holds the units.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.layer import SINGLE_PRECISION, Layer, ratio, row_rms
+from flwr_freerider.detection.weights import as_matrix
 
 WHITE = 0.004
 WITNESS = 0.03  # so far above WHITE that updates of this kind cannot be mistaken for noise
 COARSEST_ERROR = 0.012  # with a larger standard error, coherence could hide
+FIRST_LOOK = 2048  # weights
+SPARSEST = 0.02
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,43 @@ class Coherence:
 
     @property
     def white(self) -> np.ndarray:
-        return np.asarray(self.measurable & ~self.trained)
+        return np.asarray(self.measurable & ~self.trained & (self.value < 2 / 3 * WITNESS))
 
 
-def coherence(layer: Layer) -> Coherence:
-    update = _own_part(layer).reshape(-1, *layer.shape)
+def coherence(layer: Layer, delta: np.ndarray) -> Coherence:
+    """Of `delta`, which is the layer's update or a part of it.
+
+    Training is usually plain from a few columns, so the rest are read only when it is not.
+    """
+    delta, sent = (rows.reshape(-1, *layer.shape) for rows in (delta, layer.sent))
+    columns = max(FIRST_LOOK // layer.shape[0], layer.shape[0] // 2)
+    found = measure(delta[:, :, :columns], sent[:, :, :columns])
+    unsure = ~(found.value > np.maximum(2 * WITNESS, 8 * found.error))
+    if columns < layer.shape[1] and unsure.any():
+        full = measure(delta[unsure], sent[unsure] if len(sent) > 1 else sent)
+        found.value[unsure], found.error[unsure] = full.value, full.error
+    return found
+
+
+def widen(found: Coherence, layer: Layer, updates: Sequence[Update]) -> None:
+    """Measure sparse updates again on far more of the layer than the probe holds."""
+    for row in np.flatnonzero(~found.measurable & ~found.trained):
+        update = updates[row]
+        if (
+            SPARSEST < layer.density[row] < 0.5
+            and update.sent[layer.key].size > layer.sent.shape[1]
+        ):
+            delta, sent = (
+                _corner(array)[None] for array in (update.delta(layer.key), update.sent[layer.key])
+            )
+            wide = measure(delta, sent)
+            found.value[row], found.error[row] = wide.value[0], wide.error[0]
+
+
+def measure(delta: np.ndarray, sent: np.ndarray) -> Coherence:
+    """Both hold a matrix for each client, though `sent` may hold one for all."""
+    flat = _own_part(delta.reshape(len(delta), -1), sent.reshape(len(sent), -1))
+    update = flat.reshape(delta.shape)
     sizes = np.abs(update)
     squares = sizes * sizes
     terms = _within_lines(squares)
@@ -53,34 +90,40 @@ def coherence(layer: Layer) -> Coherence:
     return Coherence(ratio(products, total), np.maximum(error, ratio(np.ones(1), total, np.inf)))
 
 
-def within_rounding(layer: Layer, row: int) -> bool:
-    """Whether the reply is so coarsely quantised that its change may be just rounding error."""
+def within_rounding(layer: Layer, delta: np.ndarray, row: int) -> bool:
+    """Whether the reply is so coarsely quantised that `delta` may be just rounding error."""
     spacing = layer.precision[row] * layer.size[row] * (layer.precision[row] > SINGLE_PRECISION)
     levels = np.unique(layer.reply[row])
     if 1 < len(levels) < layer.reply.shape[1] / 2:
         spacing = max(spacing, min(float(np.median(np.diff(levels))), layer.size[row]))
-    return bool(layer.change[row] <= spacing)
+    return bool(row_rms(delta[row]) <= spacing)
 
 
-def _own_part(layer: Layer) -> np.ndarray:
+def _corner(array: np.ndarray) -> np.ndarray:
+    matrix = as_matrix(array)
+    wide = matrix if len(matrix) <= matrix.shape[1] else matrix.T
+    return wide[:256, :1024].astype(np.float32)
+
+
+def _own_part(delta: np.ndarray, sent: np.ndarray) -> np.ndarray:
     """The changed entries at unit RMS, less their mean and any multiple of the model itself.
 
     Random weights, unlike a random update, would otherwise carry the model's structure.
     """
-    changed = layer.delta != 0
-    count = np.count_nonzero(changed, axis=1)
+    changed = (delta != 0).astype(np.float32)
+    count = changed.sum(axis=1)
 
     def centred(rows: np.ndarray) -> np.ndarray:
-        rows = rows * changed
+        rows = np.multiply(rows, changed)
         rows -= ratio(rows.sum(axis=1), count).astype(np.float32)[:, None]
         rows *= changed
         return rows
 
-    update, model = centred(layer.delta), centred(layer.sent)
+    update, model = centred(delta), centred(sent)
     model *= ratio(np.vecdot(update, model), np.vecdot(model, model)).astype(np.float32)[:, None]
     update -= model
     update *= ratio(np.ones(1), row_rms(update)).astype(np.float32)[:, None]
-    return update
+    return np.asarray(update)
 
 
 def _gram_energy(matrices: np.ndarray) -> np.ndarray:

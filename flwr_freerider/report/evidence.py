@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from flwr_freerider.report.digest import Client, Digest, Mark
 from flwr_freerider.report.record import Entry
-from flwr_freerider.report.text import spans
 from flwr_freerider.report.view import RunView
+from flwr_freerider.text import spans
 
 MOST_COLUMNS, MOST_LABELS = 40, 20
 MOST_ROWS = 30  # in sight; the rest are folded away

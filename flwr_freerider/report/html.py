@@ -19,9 +19,9 @@ from flwr_freerider.report.evidence import Picture, cells
 from flwr_freerider.report.spreadsheet import dump_csv
 from flwr_freerider.report.style import STYLE
 from flwr_freerider.report.template import PAGE
-from flwr_freerider.report.text import counted, printable, spans
 from flwr_freerider.report.view import RunView
 from flwr_freerider.storage import replacing
+from flwr_freerider.text import counted, printable, spans
 
 MOST_EMBEDDED_ENTRIES = 30_000
 LARGEST_PLAIN_CSV, LARGEST_DOWNLOAD = 500_000, 2_000_000  # bytes

@@ -8,9 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
-from flwr_freerider.report.text import printable
 from flwr_freerider.report.view import RunView
 from flwr_freerider.storage import replacing
+from flwr_freerider.text import printable
 
 COLUMNS = ("round", "node_id", "name", "phase", "status", "flagged", "convicted", "reason")
 LONGEST_NUMBER = 11  # digits; spreadsheets show longer ones as 1.23457E+11, and save them so

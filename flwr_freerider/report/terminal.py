@@ -7,6 +7,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Column, Table
 
+from flwr_freerider.text import printable
+
 MOST_ROWS = 25
 
 
@@ -29,7 +31,7 @@ def print_summary(summary: Mapping[str, Any], folder: Path) -> None:
         for node in nodes[:MOST_ROWS]:
             attack = summary["attacks"].get(node)
             table.add_row(
-                _printable(summary["names"].get(node, "")),
+                printable(summary["names"].get(node, "")),
                 node,
                 "free rider" if node in summary["verdicts"] else "not caught",
                 *[f"rider ({attack})" if attack else "HONEST"] * (truth is not None),
@@ -49,7 +51,3 @@ def print_summary(summary: Mapping[str, Any], folder: Path) -> None:
         )
     console.print(f"Model accuracy {summary['accuracy']:.2%} after {summary['rounds']} rounds")
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
-
-
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -13,6 +13,7 @@ from flwr.serverapp.strategy import FedAvg
 from flwr_freerider.config import RunConfig
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.server.averaging import SeededFedAvg
 from flwr_freerider.server.scoring import Tally
 from flwr_freerider.storage import FORMAT_VERSION, State
 from flwr_freerider.strategies.codec import to_record, to_weights
@@ -20,27 +21,6 @@ from flwr_freerider.strategies.guard import FreeRiderGuard
 from flwr_freerider.task.datasets import load_dataset
 from flwr_freerider.task.models import Architecture, accuracy, output_layer
 from flwr_freerider.task.partitions import share_out
-
-
-class SeededFedAvg(FedAvg):
-    """FedAvg whose sample depends only on the seed and the round, so that runs repeat."""
-
-    def __init__(self, config: RunConfig, partitions: Mapping[int, int]) -> None:
-        super().__init__(config.fraction, min_train_nodes=1, min_available_nodes=1)
-        self._seed, self._partitions = config.seed, partitions
-
-    def place(self, node_id: int) -> int:
-        return self._partitions.get(node_id, node_id)
-
-    def configure_train(
-        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-    ) -> Iterable[Message]:
-        nodes = sorted(grid.get_node_ids(), key=self.place)
-        order = np.random.default_rng([self._seed, 9, server_round]).permutation(len(nodes))
-        chosen = sorted(order[: max(1, round(len(nodes) * self.fraction_train))])
-        config["server-round"] = server_round
-        content = RecordDict({self.arrayrecord_key: arrays, self.configrecord_key: config})
-        return [Message(content, nodes[index], MessageType.TRAIN) for index in chosen]
 
 
 class Federation:
@@ -114,7 +94,7 @@ class Federation:
             if isinstance(value, int | float) and np.isfinite(value)
         }
         if evaluate:
-            row["accuracy"] = accuracy(self.architecture.build(self.weights), self.dataset.test)
+            row["accuracy"] = accuracy(self.architecture, self.weights, self.dataset.test)
         # The clock runs on, so the time that it takes to save a round counts towards the next.
         self._clock = time.perf_counter()
         self.history.append(row | {"round": round, "seconds": self._clock - started})

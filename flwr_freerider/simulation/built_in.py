@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from flwr.app import Message
 
-from flwr_freerider.client.node import Node, answer
+from flwr_freerider.client.node import Node, Trainer, answer
 from flwr_freerider.client.plain import train_each
 from flwr_freerider.client.stacked import can_stack, train_stacked
 from flwr_freerider.config import RunConfig
 from flwr_freerider.simulation.clients import Call, Clients
+from flwr_freerider.simulation.flower_internals import quick_reply
 from flwr_freerider.task.datasets import load_dataset
 from flwr_freerider.task.partitions import share_out
 
@@ -28,6 +29,7 @@ class BuiltInClients(Clients):
         shares = share_out(config)
         self._rows = np.concatenate(shares)
         self._starts = np.cumsum([0, *map(len, shares)])
+        self.train: Trainer = train_stacked if can_stack(config) else train_each
 
     def batches(self, calls: Sequence[Call]) -> list[list[Call]]:
         """Largest first: clients of like size stack best, and the last batches are short."""
@@ -52,7 +54,8 @@ class BuiltInClients(Clients):
                 [self._node(call) for call in calls],
                 [message for message, _ in calls],
                 [context.state for _, context in calls],
-                train_stacked if can_stack(self._config) else train_each,
+                self.train,
+                quick_reply,
             )
         finally:
             torch.set_num_threads(threads)

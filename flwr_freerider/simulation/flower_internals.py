@@ -1,9 +1,15 @@
 """Every use of Flower's private parts that running a grid of our own needs."""
 
-from flwr.app import Message, RecordDict
+from typing import cast
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.common.serde import recorddict_from_proto, recorddict_to_proto
 from flwr.proto.recorddict_pb2 import RecordDict as RecordDictProto
 from flwr.supercore.task_identity import TaskIdentity
+
+from flwr_freerider.detection.weights import Weights
+from flwr_freerider.strategies.codec import NUMPY, decode, encode
 
 RUN_ID = TASK_ID = SERVER_NODE_ID = 1
 
@@ -21,8 +27,36 @@ def set_message_id(message: Message, message_id: str) -> None:
     message.metadata.__dict__["_message_id"] = message_id
 
 
+class SharedArray(Array):
+    """Its bytes are held in a NumPy array, which Ray's object store shares instead of copying."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        data = np.frombuffer(encode(array), np.uint8)
+        self.__dict__.update(dtype=array.dtype.name, shape=array.shape, stype=NUMPY, _data=data)
+
+    @property
+    def data(self) -> bytes:
+        return cast(bytes, self.__dict__["_data"].data)
+
+    @data.setter
+    def data(self, value: bytes) -> None:
+        self.__dict__["_data"] = np.frombuffer(value, np.uint8)
+
+    def numpy(self) -> np.ndarray:
+        return decode(self.data)
+
+
+def quick_reply(weights: Weights, metrics: dict[str, float]) -> RecordDict:
+    """Skips the type checks of Flower's records, which cost more than a small client's training."""
+    content, arrays, numbers = RecordDict(), ArrayRecord(), MetricRecord()
+    arrays.__dict__["_data"] = {key: SharedArray(array) for key, array in weights.items()}
+    numbers.__dict__["_data"] = metrics
+    content.__dict__["_data"] = {"arrays": arrays, "metrics": numbers}
+    return content
+
+
 def pack(records: RecordDict) -> bytes:
-    return recorddict_to_proto(records).SerializeToString()
+    return bytes(recorddict_to_proto(records).SerializeToString())
 
 
 def unpack(data: bytes) -> RecordDict:

@@ -5,6 +5,7 @@ import math
 import struct
 import zlib
 from functools import lru_cache
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -36,10 +37,10 @@ def load_dataset(name: str, data_dir: str = "", classes: str = "") -> Dataset:
 
 
 def _digits() -> Dataset:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    samples = Samples(digits.images[:, None].astype(np.uint8), digits.target, mean=4.9, std=6.0)
+    # Importing scikit-learn would cost a real node seconds for each message.
+    file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    table = np.loadtxt(str(file), np.uint8, delimiter=",")
+    samples = Samples(table[:, :-1].reshape(-1, 1, 8, 8), table[:, -1].astype(np.int64), 4.9, 6.0)
     return Dataset(*split_off_test(samples), classes=10)
 
 

@@ -2,8 +2,9 @@
 
 import math
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from inspect import signature
 
 import torch
@@ -75,7 +76,14 @@ class Architecture:
             else:
                 model.set_submodule(name, projected)
         if weights is not None:
-            model.load_state_dict({key: torch.tensor(value) for key, value in weights.items()})
+            _load(model, weights)
+        return model
+
+    def scratch(self, weights: Weights | None = None) -> nn.Module:
+        """A model to evaluate with at once. The next call reuses it, since building is slow."""
+        model = _scratch_model(self)
+        if weights is not None:
+            _load(model, weights)
         return model
 
     def _build_own(self) -> nn.Module:
@@ -115,6 +123,20 @@ class Architecture:
         return weights_of(model)
 
 
+@lru_cache(maxsize=2)
+def _scratch_model(architecture: Architecture) -> nn.Module:
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        model = architecture.build().eval()
+        if architecture.name in MODELS:
+            # Much faster pooling, but a user's own `view` could not take the layout.
+            model.to(memory_format=torch.channels_last)
+    return model
+
+
+def _load(model: nn.Module, weights: Weights) -> None:
+    model.load_state_dict({key: torch.tensor(value) for key, value in weights.items()})
+
+
 def output_layer(model: nn.Module) -> tuple[str, nn.Linear]:
     dense = [(name, layer) for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
     if not dense:
@@ -126,12 +148,13 @@ def weights_of(model: nn.Module) -> Weights:
     return {key: value.cpu().contiguous().numpy() for key, value in model.state_dict().items()}
 
 
+def batches_of(samples: Samples) -> Iterator[torch.Tensor]:
+    for start in range(0, len(samples), EVALUATION_BATCH):
+        yield torch.from_numpy(samples[start : start + EVALUATION_BATCH].inputs())
+
+
 @torch.no_grad()
-def accuracy(model: nn.Module, samples: Samples) -> float:
-    model.eval()
-    if all(type(layer).__module__.startswith("torch.nn") for layer in model.modules()):
-        # Much faster pooling, but a user's own `view` could not take the layout.
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    batches = torch.from_numpy(samples.inputs()).split(EVALUATION_BATCH)
-    predicted = torch.cat([model(batch).argmax(dim=1) for batch in batches])
+def accuracy(architecture: Architecture, weights: Weights, samples: Samples) -> float:
+    model = architecture.scratch(weights).cpu()
+    predicted = torch.cat([model(batch).argmax(dim=1) for batch in batches_of(samples)])
     return float((predicted.numpy() == samples.y).mean())

@@ -103,7 +103,8 @@ def _common_form(paths: list[Path]) -> tuple[str, tuple[int, int]]:
 
 
 def _pixels(path: Path, mode: str, size: tuple[int, int]) -> np.ndarray:
-    return np.atleast_3d(_open(path).convert(mode).resize(size)).transpose(2, 0, 1)
+    pixels = np.asarray(_open(path).convert(mode).resize(size))
+    return np.atleast_3d(pixels).transpose(2, 0, 1)
 
 
 def _check_size(source: Path, size: int) -> None:

@@ -1,0 +1,1 @@
+"""Experiments: the papers, and the comparison of detectors."""

@@ -1,0 +1,70 @@
+"""Many trials in parallel on Ray. Each result is kept as it arrives, so a batch can be resumed."""
+
+import json
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import track
+
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.experiments.trial import Result, Trial
+from flwr_freerider.simulation.cluster import ray_session
+from flwr_freerider.storage import FORMAT_VERSION, read_json, replacing
+
+
+@dataclass(frozen=True)
+class Batch:
+    folder: Path
+    workers: int | None = None
+    ray_address: str | None = None
+
+    def run(self, trials: Sequence[Trial]) -> list[tuple[Trial, Result]]:
+        if self.workers is not None and self.workers < 0:
+            raise FreeRiderError("workers must not be negative")
+        missing = [trial for trial in dict.fromkeys(trials) if not self._path(trial).exists()]
+        if missing:
+            missing[0].check()
+            self._make_folder()
+            console = Console(stderr=True)
+            with closing(self._finished(missing)) as finished:
+                shown = track(finished, "Trials", len(missing), console=console, transient=True)
+                for done, (trial, result) in enumerate(shown, len(trials) - len(missing) + 1):
+                    self._keep(trial, result)
+                    if not console.is_terminal:
+                        console.print(f"{done} of {len(trials)} trials")
+        return [(trial, read_json(self._path(trial))) for trial in trials]
+
+    def _finished(self, trials: Sequence[Trial]) -> Generator[tuple[Trial, Result], None, None]:
+        if self.workers == 0:
+            yield from ((trial, trial.run()) for trial in trials)
+            return
+        with ray_session(self.workers, self.ray_address):
+            import ray
+
+            task = ray.remote(num_cpus=1)(Trial.run)
+            running = {task.remote(trial): trial for trial in trials}
+            while running:
+                (done,), _ = ray.wait(list(running))
+                try:
+                    result = ray.get(done)
+                except ray.exceptions.RayError as error:
+                    cause = getattr(error, "cause", error)
+                    raise FreeRiderError(f"a trial failed: {cause}") from error
+                yield running.pop(done), result
+
+    def _make_folder(self) -> None:
+        try:
+            (self.folder / "trials").mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise FreeRiderError(f"cannot make {self.folder}: {error.strerror}") from error
+
+    def _keep(self, trial: Trial, result: Result) -> None:
+        content = {"format_version": FORMAT_VERSION, "trial": trial.description(), **result}
+        with replacing(self._path(trial)) as file:
+            file.write(json.dumps(content).encode())
+
+    def _path(self, trial: Trial) -> Path:
+        return self.folder / "trials" / f"{trial.name}.json"

@@ -1,0 +1,88 @@
+"""One federation in memory, scored for each detector that watched it."""
+
+import hashlib
+import json
+import logging
+import tempfile
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from flwr_freerider.config import RunConfig
+from flwr_freerider.detection import DETECTORS, Settings
+from flwr_freerider.detection.base import Detector
+from flwr_freerider.detection.default import PARTS, DefaultDetector
+from flwr_freerider.experiments.panel import Panel, Watcher
+from flwr_freerider.experiments.quirks import QuirkyTrainer
+from flwr_freerider.server.federation import Federation
+from flwr_freerider.server.scoring import Tally
+from flwr_freerider.simulation.built_in import BuiltInClients
+from flwr_freerider.simulation.grid import SimulationGrid
+
+ABLATIONS = {f"default without {part}": part for part in PARTS}
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    config: RunConfig
+    detectors: tuple[str, ...] = ("default",)  # the guard acts on the first
+    quirk: str = ""
+
+    def description(self) -> dict[str, Any]:
+        options = self.config.model_dump(by_alias=True, exclude_defaults=True, exclude={"data_dir"})
+        return options | {"detectors": self.detectors, "quirk": self.quirk}
+
+    @property
+    def name(self) -> str:
+        return hashlib.sha256(json.dumps(self.description()).encode()).hexdigest()[:16]
+
+    def check(self) -> None:
+        """Fail now on bad data, and download it once rather than in every worker."""
+        Federation(self.config)
+
+    def run(self) -> Result:
+        """Tallies are (caught, falsely accused, missed), for each round."""
+        logging.getLogger("flwr").setLevel(logging.ERROR)
+        config, clients = self.config, BuiltInClients(self.config)
+        if self.quirk:
+            clients.train = QuirkyTrainer(clients.train, self.quirk)
+        panel = Panel({name: self._detector(name) for name in self.detectors})
+        federation = Federation(config, panel)
+        grid = SimulationGrid(clients, config.clients, workers=0)
+        federation.enrol(grid.partitions)
+        with tempfile.TemporaryDirectory() as pool:
+            federation.pool = Path(pool)
+            for round in range(1, config.rounds + 1):
+                federation.play_round(grid, evaluate=round == config.rounds)
+        riders = federation.true_riders
+        return {
+            "accuracy": federation.history[-1]["accuracy"],
+            "honest": len(set().union(*panel.present) - riders.keys()),
+            "honest_replies": sum(len(here - riders.keys()) for here in panel.present),
+            "detectors": {
+                name: self._score(watcher, panel.present, set(riders))
+                for name, watcher in panel.watchers.items()
+            },
+        }
+
+    def _score(self, watcher: Watcher, present: list[set[int]], riders: set[int]) -> Result:
+        def turns_to_convict(node: int) -> int | None:
+            """How many of its rounds it had, from the start of its riding; None if it got away."""
+            rounds = list(zip(present, watcher.convicted, strict=True))
+            since = rounds[self.config.attack_start - 1 :]
+            turns = [node in convicted for here, convicted in since if node in here]
+            return turns.index(True) + 1 if node in watcher.convicted[-1] and any(turns) else None
+
+        rounds = zip(watcher.flagged, present, strict=True)
+        return {
+            "flags": [astuple(Tally.of(flagged, here & riders)) for flagged, here in rounds],
+            "verdicts": [astuple(Tally.of(named, riders)) for named in watcher.convicted],
+            "turns": [turns_to_convict(node) for node in sorted(riders)],
+        }
+
+    def _detector(self, name: str) -> Detector:
+        seed = self.config.seed
+        if name in ABLATIONS:
+            return DefaultDetector(seed=seed, without=[ABLATIONS[name]])
+        return DETECTORS[name](Settings(seed, noisy_clients=self.config.noisy_clients))
