@@ -1,24 +1,32 @@
 """What the two guards have in common: options, the report, pardons and saved state."""
 
 import hashlib
-import inspect
 import math
 import secrets
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from logging import DEBUG
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from flwr.common import log
+from flwr.serverapp.exception import AggregationError, InconsistentMessageReplies
 
 from flwr_freerider.detection import DETECTORS, Settings
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.history import History
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.report.record import Report
+from flwr_freerider.report.record import Phase, Report
 from flwr_freerider.storage import read_state, write_state
+from flwr_freerider.strategies.privacy import NOT_COVERED, WRONG_ORDER, Privacy
+from flwr_freerider.strategies.reply import Reply, kept, quoted
 from flwr_freerider.strategies.screen import Screen
 
 ACTIONS = ("monitor", "exclude", "ban")
 STATE_FORMAT = "guard state"
+REPLY_ERRORS = (AggregationError, InconsistentMessageReplies)
+DATA_ERRORS = (ArithmeticError, EOFError, LookupError, TypeError, ValueError)
 
 Wrapped = TypeVar("Wrapped")
 
@@ -72,6 +80,8 @@ class Guard(Generic[Wrapped]):
             raise FreeRiderError("max_count_ratio must be at least 1, or None")
         if seed is not None and seed < 0:
             raise FreeRiderError("seed must not be negative")
+        if isinstance(trusted, str) or not isinstance(trusted, Iterable):
+            raise FreeRiderError(f"trusted must be a list of node ids, not {trusted!r}")
         if not isinstance(detector, Detector):
             if not isinstance(detector, str) or detector not in DETECTORS:
                 raise FreeRiderError(
@@ -85,9 +95,11 @@ class Guard(Generic[Wrapped]):
             detector,
             History(secret, marking=watermark and detector.uses_watermark),
             action=action,
-            trusted=frozenset(map(int, trusted)),
+            trusted=frozenset(map(_node_id, trusted)),
             max_count_ratio=max_count_ratio or math.inf,
+            whole_models=self._wraps_only_flower(),
         )
+        self._has_aggregated: set[Phase] = set()
 
     @property
     def report(self) -> Report:
@@ -95,7 +107,7 @@ class Guard(Generic[Wrapped]):
 
     def pardon(self, node_id: int) -> None:
         """Lift a node's conviction and ban, and forget the evidence. It can be convicted anew."""
-        self._screen.pardon(node_id)
+        self._screen.pardon(_node_id(node_id))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Save the evidence, verdicts and watermark secret, atomically and for the owner alone."""
@@ -114,6 +126,13 @@ class Guard(Generic[Wrapped]):
             raise AttributeError(name)
         return getattr(self.strategy, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = name.startswith("_") or name == "strategy" or hasattr(type(self), name)
+        if not own and hasattr(getattr(self, "strategy", None), name):
+            setattr(self.strategy, name, value)
+        else:
+            super().__setattr__(name, value)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.strategy!r}, action={self._screen.action!r})"
 
@@ -121,21 +140,54 @@ class Guard(Generic[Wrapped]):
         """An attribute of the wrapped strategy, through any wrappers between."""
         return next((getattr(s, name) for s in _chain(self.strategy) if hasattr(s, name)), default)
 
-    def _private_sample_size(self) -> int:
-        """The count that differential-privacy noise is calibrated to, or 0 if there is none.
+    def _wraps_only_flower(self) -> bool:
+        """What Flower's strategies need of a reply is known. A user's may need less, or more."""
+        return all(type(s).__module__.startswith("flwr.") for s in _chain(self.strategy))
 
-        A wrapper outside the guard is not reachable from it, so the callers are searched too.
+    def _privacy(self) -> Privacy | None:
+        return Privacy.find(_chain(self.strategy), self)
+
+    def _stop_marking_if_clipped(self) -> None:
+        """A wrapper outside would clip the marks too, and they could not be taken out again."""
+        if (privacy := self._privacy()) and privacy.outside:
+            self._screen.history.marking = False
+
+    def _usable(self, phase: Phase, replies: list[Reply]) -> list[Reply]:
+        """What the wrapped strategy is to aggregate."""
+        privacy = self._privacy() if phase == "train" else None
+        if privacy is None:
+            return kept(replies)
+        self._screen.note(NOT_COVERED, standing=True)
+        if privacy.outside:
+            self._screen.note(WRONG_ORDER, standing=True)
+        return privacy.complete(kept(replies), self._screen.unmarked)
+
+    @contextmanager
+    def _surviving(self, phase: Phase, replies: list[Reply]) -> Iterator[None]:
+        """Lose the round, not the run, if these replies make the wrapped strategy fail.
+
+        A strategy that has never worked, and fails on faultless replies, has a bug to be seen.
         """
-        frame = inspect.currentframe()
-        holders = list(_chain(self.strategy))
-        while frame := frame and frame.f_back:
-            if frame.f_code.co_name in ("aggregate_train", "aggregate_fit"):
-                holders.append(frame.f_locals.get("self"))
-        private = (s for s in holders if s is not self and hasattr(s, "noise_multiplier"))
-        return next((int(getattr(s, "num_sampled_clients", 0)) for s in private), 0)
+        try:
+            yield
+        except REPLY_ERRORS + DATA_ERRORS as error:
+            odd = self._screen.banned or any(r.remarks or r.status != "kept" for r in replies)
+            if not (odd or phase in self._has_aggregated or isinstance(error, REPLY_ERRORS)):
+                raise
+            outcome = "the previous model stays" if phase == "train" else "there is no evaluation"
+            cause = f"{type(error).__name__}: {quoted(str(error))}"
+            self._screen.note(f"Aggregation failed, so {outcome}. {cause}")
+            log(DEBUG, "The wrapped strategy raised:", exc_info=error)
+        else:
+            if kept(replies):
+                self._has_aggregated.add(phase)
 
-    def _fewest_nodes(self, *settings: str) -> int:
-        return max(int(self._setting(name, 0)) for name in ("num_sampled_clients", *settings))
+
+def _node_id(value: object) -> int:
+    """Reports and JSON give node ids as text, so that is taken too."""
+    if not str(value).isdecimal():
+        raise FreeRiderError(f"{value!r} is not a node id: those are whole numbers")
+    return int(str(value))
 
 
 def _chain(strategy: object) -> Iterator[object]:

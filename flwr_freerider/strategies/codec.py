@@ -3,7 +3,6 @@
 import io
 import math
 import struct
-from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -22,8 +21,8 @@ class MalformedError(Exception):
 
 def decode(data: bytes) -> np.ndarray:
     """A read-only view of a .npy file's numbers, once its header is shown to match its length."""
-    if len(data) < 12:
-        raise MalformedError("is truncated")
+    if len(data) < 12 or data[:6] != npy.MAGIC_PREFIX:
+        raise MalformedError("is not a NumPy array")
     width, start = ("<H", 10) if data[6] == 1 else ("<I", 12)
     start += struct.unpack_from(width, data, 8)[0]
     if start > MAX_HEADER:
@@ -63,6 +62,14 @@ def _header(shape: tuple[int, ...], dtype: str) -> bytes:
     return stream.getvalue()
 
 
+def is_finite(data: bytes) -> bool | None:
+    """None for what is not an array of numbers."""
+    try:
+        return bool(np.isfinite(decode(data)).all())
+    except MalformedError:
+        return None
+
+
 def to_array(array: np.ndarray) -> Array:
     return Array(array.dtype.name, array.shape, NUMPY, encode(array))
 
@@ -76,21 +83,3 @@ def to_record(weights: Weights) -> ArrayRecord:
 
 def to_weights(record: ArrayRecord) -> Weights:
     return {key: decode(array.data) for key, array in record.items()}
-
-
-class DeferredArray(Array):
-    """An `Array` computed when it is read, so that unmarking never doubles the replies' memory."""
-
-    def __init__(self, dtype: np.dtype, shape: tuple[int, ...], make: Callable[[], np.ndarray]):
-        self.__dict__.update(dtype=dtype.name, shape=shape, stype=NUMPY, _make=make)
-
-    def numpy(self) -> np.ndarray:
-        return np.asarray(self.__dict__["_make"]())
-
-    @property
-    def data(self) -> bytes:
-        return encode(self.numpy())
-
-    @data.setter
-    def data(self, value: bytes) -> None:
-        self.__dict__["_make"] = lambda: decode(value).copy()

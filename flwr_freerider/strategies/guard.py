@@ -1,24 +1,25 @@
 """`FreeRiderGuard`, for strategies of Flower's Message API."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Iterable
 from dataclasses import replace
 from logging import INFO
-from statistics import median_low
+from typing import Any
 
-import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Message, Metadata, MetricRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Message, Metadata, MetricRecord
 from flwr.common import log
 from flwr.serverapp import Grid
-from flwr.serverapp.exception import AggregationError, InconsistentMessageReplies
 from flwr.serverapp.strategy import FedAvg, Result, Strategy
 from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
 
 from flwr_freerider.report.record import Phase
 from flwr_freerider.strategies.base import Guard
-from flwr_freerider.strategies.codec import MalformedError, decode
-from flwr_freerider.strategies.messages import Form, with_arrays, with_content
-from flwr_freerider.strategies.reply import Reply, kept
+from flwr_freerider.strategies.deferred import settled
+from flwr_freerider.strategies.messages import Form, tensors_of, with_arrays
+from flwr_freerider.strategies.reply import Reply
 from flwr_freerider.strategies.visibility import GridWithout
+
+USUAL_COUNT_KEY = "num-examples"
 
 
 class FreeRiderGuard(Guard[Strategy], Strategy):
@@ -35,21 +36,17 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
     _wraps, _default = Strategy, FedAvg
     _sent: tuple[Metadata, ...] = ()
     _model = ArrayRecord()
+    _model_key = "arrays"
 
-    def start(
-        self,
-        grid: Grid,
-        initial_arrays: ArrayRecord,
-        num_rounds: int = 3,
-        timeout: float = 3600,
-        train_config: ConfigRecord | None = None,
-        evaluate_config: ConfigRecord | None = None,
-        evaluate_fn: Callable[[int, ArrayRecord], MetricRecord | None] | None = None,
-    ) -> Result:
-        result = super().start(
-            grid, initial_arrays, num_rounds, timeout, train_config, evaluate_config, evaluate_fn
-        )
-        result.arrays = result.arrays or initial_arrays
+    def start(self, *args: Any, **kwargs: Any) -> Result:
+        """Run the wrapped strategy's own `start`, with its arguments, through the guard."""
+        # The twin shares the strategy's state, so a subclass's own loop works as it did.
+        hooks = {name: getattr(self, name) for name in Strategy.__abstractmethods__}
+        twin: Strategy = object.__new__(type("Guarded", (type(self.strategy),), hooks))
+        twin.__dict__ = self.strategy.__dict__
+        result = twin.start(*args, **kwargs)
+        if isinstance(result, Result) and not result.arrays:  # no round gave a new model
+            result.arrays = self._model
         return result
 
     def summary(self) -> None:
@@ -60,64 +57,71 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         self._model = arrays.copy()
-        visible = self._visible(grid, "min_train_nodes")
+        self._stop_marking_if_clipped()
+        # Privacy accounting assumes the sample's size and the population that it is drawn from.
+        fewest = math.inf if self._privacy() else self._setting("min_train_nodes", 0)
+        visible = self._visible(grid, fewest)
         messages = self.strategy.configure_train(server_round, arrays, config, visible)
-        return self._send("train", server_round, messages)
+        return self._send("train", server_round, arrays, messages)
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        visible = self._visible(grid, "min_evaluate_nodes")
+        visible = self._visible(grid, self._setting("min_evaluate_nodes", 0))
         messages = self.strategy.configure_evaluate(server_round, arrays, config, visible)
-        return self._send("evaluate", server_round, messages)
+        return self._send("evaluate", server_round, arrays, messages)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        usable, errors, counts = self._receive("train", replies)
-        if sample_size := self._private_sample_size():
-            usable, errors = self._padded(usable, sample_size), []
+        screened, usable, counts = self._receive("train", replies)
         arrays, metrics = None, None
-        try:
-            if usable:
+        if usable:
+            # A privacy wrapper would drop the round for an error, which has a stand-in.
+            errors = [] if self._privacy() else _errors(screened)
+            with self._surviving("train", screened):
                 arrays, metrics = self.strategy.aggregate_train(server_round, usable + errors)
-        except (AggregationError, InconsistentMessageReplies) as error:
-            self._screen.note(f"Aggregation failed, so the previous model stays: {error}")
-        if arrays is not None and not _finite(arrays):
-            self._screen.note("The aggregate was not finite, so the previous model stays.")
+        if arrays is not None and not self._screen.accepts(
+            tensors_of(settled(arrays)), self._model
+        ):
             arrays = None
         return arrays, MetricRecord({**(metrics or {}), **counts})
 
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
-        usable, errors, counts = self._receive("evaluate", replies)
+        screened, usable, counts = self._receive("evaluate", replies)
         metrics = None
-        try:
-            metrics = self.strategy.aggregate_evaluate(server_round, usable + errors)
-        except (AggregationError, InconsistentMessageReplies) as error:
-            self._screen.note(f"The evaluation replies could not be aggregated: {error}")
+        with self._surviving("evaluate", screened):
+            metrics = self.strategy.aggregate_evaluate(server_round, usable + _errors(screened))
         if metrics is None and not any(counts.values()):
             return None
         return MetricRecord({**(metrics or {}), **counts})
 
-    def _visible(self, grid: Grid, minimum: str) -> Grid:
-        banned = self._screen.banned
-        fewest = self._fewest_nodes("min_available_nodes", minimum)
+    def _visible(self, grid: Grid, sampled: float) -> Grid:
+        banned, fewest = self._screen.banned, max(sampled, self._setting("min_available_nodes", 0))
         return GridWithout(grid, banned, fewest) if banned else grid
 
     def _form(self, phase: Phase) -> Form:
         training = phase == "train"
         return Form(
-            model_key=self._setting("arrayrecord_key", "arrays") if training else None,
+            model_key=self._model_key if training and self._model else None,
             count_key=self._setting("weighted_by_key"),
             loss_key=self._setting("train_loss_key") if training else None,
             lists_must_match=self._setting(f"{phase}_metrics_aggr_fn") is aggregate_metricrecords,
         )
 
-    def _send(self, phase: Phase, server_round: int, messages: Iterable[Message]) -> list[Message]:
-        banned, form = self._screen.banned, self._form("train")
+    def _send(
+        self, phase: Phase, server_round: int, arrays: ArrayRecord, messages: Iterable[Message]
+    ) -> list[Message]:
+        banned = self._screen.banned
         messages = [message for message in messages if message.metadata.dst_node_id not in banned]
+        records = messages[0].content.items() if messages else ()
+        self._model_key = next(
+            (name for name, record in records if record is arrays),
+            self._setting("arrayrecord_key", "arrays"),
+        )
+        form = replace(self._form(phase), model_key=self._model_key)
         contents = {id(message.content): message.content for message in messages}
         tensors = {identity: form.tensors(content) for identity, content in contents.items()}
         models = {
@@ -128,34 +132,16 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
 
     def _receive(
         self, phase: Phase, messages: Iterable[Message]
-    ) -> tuple[list[Message], list[Message], dict[str, int]]:
-        """The usable replies, the error replies, and the round's counts."""
-        form = self._form(phase)
-        if phase == "train" and not self._model:
-            form = replace(form, model_key=None)
+    ) -> tuple[list[Reply], list[Message], dict[str, int]]:
+        """Every reply as screened, the messages to aggregate, and the round's counts."""
+        form, messages = self._form(phase), list(messages)
+        if form.count_key is None and 2 * sum(map(_has_usual_count, messages)) > len(messages):
+            form = replace(form, count_key=USUAL_COUNT_KEY)
         # A grid gives messages their ids as it sends them.
         asked = {sent.message_id: sent.dst_node_id for sent in self._sent if sent.message_id}
         replies = self._screen.receive(phase, [_read(form, message, asked) for message in messages])
-        usable = [message for reply in kept(replies) if (message := form.mended(reply))]
-        errors = [r.source for r in replies if r.source is not None and r.source.has_error()]
-        return usable, errors, self._screen.close(phase, replies)
-
-    def _padded(self, usable: list[Message], sample_size: int) -> list[Message]:
-        """Stand in for each absent reply with one that changes nothing.
-
-        Privacy noise is sized for an average over `sample_size` replies. In a smaller average each
-        client would weigh more than the noise can hide.
-        """
-        if not usable:
-            return usable
-        form = self._form("train")
-        counts = [form.read(message, 0).count for message in usable]
-        typical = usable[counts.index(median_low(counts))] if form.count_key else usable[0]
-        name = form.model_record(typical.content) or ""
-        return usable + [
-            with_content(typical, RecordDict({**typical.content, name: self._model.copy()}))
-            for _ in range(sample_size - len(usable))
-        ]
+        usable = [form.mended(reply) for reply in self._usable(phase, replies)]
+        return replies, usable, self._screen.close(phase, replies)
 
 
 def _read(form: Form, message: Message, asked: dict[str, int]) -> Reply:
@@ -169,8 +155,10 @@ def _read(form: Form, message: Message, asked: dict[str, int]) -> Reply:
     return form.read(message, sender)
 
 
-def _finite(arrays: ArrayRecord) -> bool:
-    try:
-        return all(np.isfinite(decode(array.data)).all() for array in arrays.values())
-    except MalformedError:
-        return True  # not weights, so not the guard's to judge
+def _has_usual_count(message: Message) -> bool:
+    records = message.content.metric_records.values() if message.has_content() else ()
+    return any(USUAL_COUNT_KEY in record for record in records)
+
+
+def _errors(replies: list[Reply]) -> list[Message]:
+    return [r.source for r in replies if r.source is not None and r.source.has_error()]

@@ -12,7 +12,7 @@ from flwr.server.strategy import FedAvg, Strategy
 
 from flwr_freerider.report.record import Phase
 from flwr_freerider.strategies.base import Guard
-from flwr_freerider.strategies.codec import encode
+from flwr_freerider.strategies.deferred import deferred_tensors
 from flwr_freerider.strategies.reply import Part, Reply, Tensors, kept, metric_form, quoted
 from flwr_freerider.strategies.visibility import ManagerWithout
 
@@ -48,7 +48,10 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         self, server_round: int, parameters: Parameters, client_manager: ClientManager
     ) -> list[tuple[ClientProxy, FitIns]]:
         self._model = parameters
-        calls = self.strategy.configure_fit(server_round, parameters, self._visible(client_manager))
+        self._stop_marking_if_clipped()
+        # Privacy accounting assumes the sample's size and the population that it is drawn from.
+        visible = self._visible(client_manager, hide=not self._privacy())
+        calls = self.strategy.configure_fit(server_round, parameters, visible)
         return self._send("train", server_round, calls)
 
     def configure_evaluate(
@@ -67,22 +70,17 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         # Flower's SecAgg workflows put the one unmasked sum into every result.
         hidden = len(results) > 1 and len({id(result.parameters) for _, result in results}) == 1
         self._screen.blind = SECURE_AGGREGATION * hidden
-        usable, counts = self._receive("train", results)
-        if usable and (sample_size := self._private_sample_size()):
-            # See FreeRiderGuard._padded.
-            proxy, typical = sorted(usable, key=lambda pair: pair[1].num_examples)[len(usable) // 2]
-            absent = range(sample_size - len(usable))
-            usable += [(proxy, replace(typical, parameters=self._model)) for _ in absent]
-            failures = []
+        screened, usable, counts = self._receive("train", results)
         parameters, metrics = None, dict[str, Scalar]()
-        try:
-            if usable:
+        if usable:
+            # A privacy wrapper would drop the round for a failure, which has a stand-in.
+            failures = [] if self._privacy() else failures
+            with self._surviving("train", screened):
                 parameters, metrics = self.strategy.aggregate_fit(server_round, usable, failures)
-        except ValueError as error:
-            if len(usable) == len(results):
-                raise
-            # Bulyan, for one, raises when too few replies are left.
-            self._screen.note(f"Aggregation failed, so the previous model stays: {error}")
+        if parameters is not None:
+            parameters = replace(parameters, tensors=list(parameters.tensors))
+            if not self._screen.accepts(_tensors(parameters), _tensors(self._model)):
+                parameters = None
         return parameters, {**metrics, **counts}
 
     def aggregate_evaluate(
@@ -91,16 +89,16 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         results: list[tuple[ClientProxy, EvaluateRes]],
         failures: list[tuple[ClientProxy, EvaluateRes] | BaseException],
     ) -> tuple[float | None, dict[str, Scalar]]:
-        usable, counts = self._receive("evaluate", results)
-        if not usable:
-            return None, {**counts}
-        loss, metrics = self.strategy.aggregate_evaluate(server_round, usable, failures)
+        screened, usable, counts = self._receive("evaluate", results)
+        loss, metrics = None, dict[str, Scalar]()
+        if usable:
+            with self._surviving("evaluate", screened):
+                loss, metrics = self.strategy.aggregate_evaluate(server_round, usable, failures)
         return loss, {**metrics, **counts}
 
-    def _visible(self, manager: ClientManager) -> ClientManager:
-        banned = {self.report.names.get(n, str(n)) for n in self._screen.banned}
-        banned |= {cid for cid, p in manager.all().items() if self._id(p) in self._screen.banned}
-        return ManagerWithout(manager, banned) if banned else manager
+    def _visible(self, manager: ClientManager, *, hide: bool = True) -> ClientManager:
+        banned = self._screen.banned
+        return ManagerWithout(manager, banned, self._id, hide=hide) if banned else manager
 
     def _id(self, proxy: ClientProxy) -> int:
         """Flower's node id, or a stable one for a proxy that has only a name."""
@@ -123,23 +121,35 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
 
     def _receive(
         self, phase: Phase, results: Sequence[tuple[ClientProxy, Response]]
-    ) -> tuple[list[tuple[ClientProxy, Response]], dict[str, int]]:
-        replies = self._screen.receive(phase, [self._read(*result) for result in results])
+    ) -> tuple[list[Reply], list[tuple[ClientProxy, Response]], dict[str, int]]:
+        """Every reply as screened, the results to aggregate, and the round's counts."""
+        replies = [self._read(*result) for result in results]
+        if not self._reads_metrics(phase):
+            replies = [replace(reply, parts=frozenset()) for reply in replies]
+        replies = self._screen.receive(phase, replies)
         # Legacy strategies let each client report metrics of its own, so only oddities are cut.
         trim = 2 * sum(bool(reply.surplus) for reply in replies) <= len(kept(replies))
         usable = []
-        for reply in kept(replies):
+        for reply in self._usable(phase, replies):
             proxy, result = reply.source
             surplus = {part.key for part in reply.surplus if trim}
             if surplus:
                 reply.remarks.append(f"its extra {min(map(str, reply.surplus))} was left out")
-            metrics = {key: value for key, value in result.metrics.items() if key not in surplus}
+            metrics = {
+                key: reply.overrides.get(key, value)
+                for key, value in result.metrics.items()
+                if key not in surplus
+            }
             result = replace(result, num_examples=reply.count, metrics=metrics)
             if reply.replacements:
-                swaps = {key: encode(make()) for key, (_, make) in reply.replacements.items()}
-                result.parameters = _swapped(result.parameters, swaps)
+                result.parameters = replace(result.parameters, tensors=deferred_tensors(reply))
             usable.append((proxy, result))
-        return usable, self._screen.close(phase, replies)
+        return replies, usable, self._screen.close(phase, replies)
+
+    def _reads_metrics(self, phase: Phase) -> bool:
+        """Flower's own strategies read none, unless they are given a function for it."""
+        setting = f"{'fit' if phase == 'train' else phase}_metrics_aggregation_fn"
+        return bool(getattr(self.strategy, setting, True)) or not self._wraps_only_flower()
 
     def _read(self, proxy: ClientProxy, result: FitRes | EvaluateRes) -> Reply:
         parts = frozenset(Part("", key, metric_form(v)) for key, v in result.metrics.items())

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 
-from flwr_freerider.strategies.codec import NUMPY, DeferredArray, MalformedError, decode
+from flwr_freerider.strategies.codec import NUMPY, MalformedError, decode
+from flwr_freerider.strategies.deferred import DeferredArray
 from flwr_freerider.strategies.reply import UNWEIGHTED, Part, Reply, Tensors, metric_form, quoted
 
 
@@ -30,11 +31,7 @@ class Form:
     def tensors(self, content: RecordDict) -> Tensors:
         name = self.model_record(content)
         record = content[name] if name is not None else None
-        return (
-            {k: array.data for k, array in record.items()}
-            if isinstance(record, ArrayRecord)
-            else {}
-        )
+        return tensors_of(record) if isinstance(record, ArrayRecord) else {}
 
     def read(self, message: Message, node_id: int) -> Reply:
         reply = Reply(message, node_id)
@@ -44,18 +41,17 @@ class Form:
         model = self.model_record(content)
         if self.model_key is not None and model is None:
             return reply.refuse("it does not hold exactly one model")
-        parts, metrics = set(), {}
+        parts, metrics, counted_in = set(), {}, None
         for name, record in content.items():
             if isinstance(record, MetricRecord):
                 metrics |= dict(record.items())
+                counted_in = name if self.count_key in record else counted_in
                 parts.add(Part(name, None, "metric record"))
                 parts |= {
                     Part(name, key, metric_form(value, with_length=self.lists_must_match))
                     for key, value in record.items()
                 }
             elif isinstance(record, ArrayRecord) and self.model_key is not None:
-                if any(array.stype != NUMPY for array in record.values()):
-                    return reply.refuse("its arrays are not NumPy's")
                 parts.add(Part(name, None, "model record" if name == model else _layout(record)))
         if self.loss_key is not None:
             loss = metrics.get(self.loss_key)
@@ -66,19 +62,15 @@ class Form:
             ):
                 return reply.refuse(f"its {self.loss_key!r} is {quoted(loss)}")
         reply.tensors, reply.parts = self.tensors(content), frozenset(parts)
+        reply.names = model, counted_in
         reply.count = UNWEIGHTED if self.count_key is None else metrics.get(self.count_key)
         return reply
 
-    def mended(self, reply: Reply) -> Message | None:
+    def mended(self, reply: Reply) -> Message:
         """A copy of the message as the wrapped strategy should see it, which it may empty."""
         original = reply.source.content
         model = self.model_record(original)
         surplus = {(part.record, part.key) for part in reply.surplus}
-        if surplus & {(model, None)} or (
-            self.count_key and not self._still_counted(reply, surplus)
-        ):
-            reply.refuse("its records are not named as the other replies' are")
-            return None
         if surplus:
             reply.remarks.append(f"its extra {min(map(str, reply.surplus))} was left out")
         content = RecordDict()
@@ -91,15 +83,16 @@ class Form:
                     del record[key]
                 if self.count_key in record:
                     record[self.count_key] = reply.count
+                record.update({key: n for key, n in reply.overrides.items() if key in record})
             elif name == model and reply.weights:
                 record = _restored(record, reply)
             content[name] = record
         return with_content(reply.source, content)
 
-    def _still_counted(self, reply: Reply, surplus: set[tuple[str, str | None]]) -> bool:
-        return any(
-            p.key == self.count_key and (p.record, p.key) not in surplus for p in reply.parts
-        )
+
+def tensors_of(record: ArrayRecord) -> Tensors:
+    """Arrays in another format than NumPy's are left empty, which makes them unreadable."""
+    return {key: array.data if array.stype == NUMPY else b"" for key, array in record.items()}
 
 
 def with_content(message: Message, content: RecordDict) -> Message:
@@ -138,7 +131,7 @@ def _restored(record: ArrayRecord, reply: Reply) -> ArrayRecord:
 def _layout(record: ArrayRecord) -> str:
     """Describes an array record other than the model, such as a control variate."""
     try:
-        arrays = {key: decode(array.data) for key, array in record.items()}
+        arrays = {key: decode(data) for key, data in tensors_of(record).items()}
     except MalformedError:
         return "unreadable array record"
     if not all(np.isfinite(array).all() for array in arrays.values()):

@@ -18,18 +18,20 @@ class Outbox:
     def __init__(self, history: History) -> None:
         self._history = history
         self.sent: dict[int, Weights] = {}  # empty when the model cannot be read as weights
+        self.unmarked: Weights = {}
         self.marks: Weights = {}
         self.counters: set[str] = set()  # arrays that have been seen to hold integers
         self._latest: tuple[Tensors, dict[str, bytes]] = ({}, {})
 
     def for_training(self, models: Mapping[int, Tensors]) -> dict[str, bytes]:
         """Note each node's model, and return the arrays to swap into all their messages."""
-        self.sent, self.marks = {}, {}
+        self.sent, self.unmarked, self.marks = {}, {}, {}
         distinct = _distinct(models)
         readable = [_read(tensors) for tensors in distinct]
         shapes = [{key: array.shape for key, array in model.items()} for model in readable]
         if not readable or not all(readable) or any(shape != shapes[0] for shape in shapes):
             return {}
+        self.unmarked = readable[0]
         self.counters |= {key for key, array in readable[0].items() if array.dtype.kind != "f"}
         if len(distinct) > 1:
             self._history.forget_steps()

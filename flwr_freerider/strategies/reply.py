@@ -36,6 +36,7 @@ class Reply:
     tensors: Tensors = field(default_factory=dict)
     count: Any = UNWEIGHTED
     parts: frozenset[Part] = frozenset()
+    names: tuple[str | None, ...] = ()  # of the records that hold the model and the count
 
     status: Status = "kept"
     remarks: list[str] = field(default_factory=list)
@@ -44,6 +45,10 @@ class Reply:
     surplus: frozenset[Part] = frozenset()
     # Arrays that the wrapped strategy must get in place of the reply's: dtype, and how to make it
     replacements: dict[str, tuple[np.dtype, Callable[[], np.ndarray]]] = field(default_factory=dict)
+    overrides: dict[str, int] = field(default_factory=dict)  # for metrics that the reply has
+
+    def restored(self, key: str) -> np.ndarray:
+        return self.replacements[key][1]() if key in self.replacements else self.weights[key]
 
     def refuse(self, reason: str, status: Status = "rejected") -> "Reply":
         if self.status == "kept":

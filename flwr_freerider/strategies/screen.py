@@ -1,18 +1,20 @@
 """The screening core that both guards share: validate, detect, decide, and write it down."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
-from logging import INFO, WARNING
+from logging import WARNING
 
 import numpy as np
 from flwr.common import log
 
 from flwr_freerider.detection.base import Detector, Finding, Update
 from flwr_freerider.detection.history import History
+from flwr_freerider.detection.weights import Weights
 from flwr_freerider.report.record import Entry, Phase, Report
 from flwr_freerider.storage import State
 from flwr_freerider.strategies import validation
+from flwr_freerider.strategies.codec import is_finite
 from flwr_freerider.strategies.docket import Docket
 from flwr_freerider.strategies.outbox import NO_WEIGHTS, Outbox
 from flwr_freerider.strategies.reply import UNWEIGHTED, Reply, Tensors, kept
@@ -29,12 +31,15 @@ class Screen:
         action: str,
         trusted: frozenset[int],
         max_count_ratio: float,
+        whole_models: bool,
     ) -> None:
         self.report = Report()
         self.history = history
         self.action = action
         self.blind = ""  # why no client can be judged, if an adapter knows of a reason
         self._trusted, self._max_count_ratio = trusted, max_count_ratio
+        self._whole_models = whole_models  # whether replies must have every array that was sent
+        self._omitted: set[str] = set()
         self._docket = Docket(detector)
         self._outbox = Outbox(history)
         self._asked: dict[Phase, set[int]] = {"train": set(), "evaluate": set()}
@@ -43,6 +48,10 @@ class Screen:
     @property
     def banned(self) -> set[int]:
         return self.report.free_riders if self.action == "ban" else set()
+
+    @property
+    def unmarked(self) -> Weights:
+        return self._outbox.unmarked
 
     def send(
         self, phase: Phase, server_round: int, models: Mapping[int, Tensors]
@@ -59,11 +68,8 @@ class Screen:
         """Decide on each reply, and return them all, with one more for each silent node."""
         replies = self._match(phase, replies)
         validation.check_counts(replies)
-        if phase == "train" and self._outbox.sent:
-            validation.check_arrays(replies, self._outbox.sent, self._outbox.counters)
-            self._judge(kept(replies))
-        elif phase == "train" and replies:
-            self.note(NO_WEIGHTS)
+        if phase == "train":
+            self._examine(replies)
         for reply in kept(replies) if self.action != "monitor" else ():
             if (reply.finding and reply.finding.flagged) or reply.node_id in self.report.verdicts:
                 reply.status = "excluded"
@@ -73,7 +79,19 @@ class Screen:
             self._restore_arrays(replies)
             if not kept(replies):
                 self.note("No usable reply was left, so the previous model stays.")
+        elif replies and not kept(replies):
+            self.note("No usable evaluation reply was left.")
         return replies
+
+    def accepts(self, aggregate: Tensors, previous: Collection[str]) -> bool:
+        """Whether the wrapped strategy's result is fit to replace a model with these arrays."""
+        if lost := self._omitted.intersection(previous) - aggregate.keys():
+            self.note(f"The aggregate lacked {min(lost)!r}, so the previous model stays.")
+            return False
+        if any(is_finite(data) is False for data in aggregate.values()):
+            self.note("The aggregate was not finite, so the previous model stays.")
+            return False
+        return True
 
     def close(self, phase: Phase, replies: list[Reply]) -> dict[str, int]:
         """Write the round's ledger, and return its counts."""
@@ -88,9 +106,11 @@ class Screen:
             counts["free-riders"] = len(self.report.verdicts)
         return counts
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, *, standing: bool = False) -> None:
+        """A standing note holds round after round, so the log has it only once."""
         rounds = self.report.notes.setdefault(text, [])
-        log(INFO if rounds and "abstained" in text else WARNING, "Round %d: %s", self._round, text)
+        if not (standing and rounds):
+            log(WARNING, "Round %d: %s", self._round, text)
         if self._round not in rounds:
             rounds[ROUNDS_NOTED - 1 :] = [self._round]
 
@@ -129,18 +149,29 @@ class Screen:
         silent = sorted(asked - {reply.node_id for reply in replies})
         return replies + [Reply(None, node).refuse("no reply came", "missing") for node in silent]
 
-    def _judge(self, replies: list[Reply]) -> None:
-        if self.blind:
-            self.note(self.blind)
-        if self.blind or not replies:
+    def _examine(self, replies: list[Reply]) -> None:
+        outbox, self._omitted = self._outbox, set()
+        if not outbox.sent:
+            validation.check_opaque(replies)
+            if replies:
+                self.note(NO_WEIGHTS, standing=True)
             return
+        if not self._whole_models:
+            self._omitted = validation.held_back(replies, outbox.unmarked)
+        validation.check_arrays(replies, outbox.sent, outbox.counters, self._omitted)
+        if self.blind:
+            self.note(self.blind, standing=True)
+        elif kept(replies):
+            self._judge(kept(replies))
+
+    def _judge(self, replies: list[Reply]) -> None:
         # Replies arrive in any order, and verdicts must not depend on it.
         replies = sorted(replies, key=lambda reply: reply.node_id)
         updates = [
             Update(
                 reply.node_id,
                 self._outbox.sent[reply.node_id],
-                reply.weights,
+                self._outbox.sent[reply.node_id] | reply.weights,
                 None if reply.count is UNWEIGHTED else reply.count,
                 history=self.history,
             )
@@ -157,7 +188,7 @@ class Screen:
                 log(WARNING, "Node %s is a free rider. %s", node, verdict)
             self.report.verdicts[node] = verdict
         for text in self._docket.detector.notes():
-            self.note(text)
+            self.note(text, standing=True)
 
     def _restore_arrays(self, replies: list[Reply]) -> None:
         """Arrange for the wrapped strategy to get arrays with no marks and no odd types."""
@@ -168,8 +199,8 @@ class Screen:
             remark = f"its {array.dtype} arrays were converted to {dtype}"
             if remark not in reply.remarks:
                 reply.remarks.append(remark)
-        for key, mark in self._outbox.marks.items():
-            undo = -mark
+        for key in self._outbox.marks.keys() - self._omitted:
+            undo = -self._outbox.marks[key]
             for reply in kept(replies):
                 array, dtype = reply.weights[key], sent[reply.node_id][key].dtype
                 if key not in reply.replacements:

@@ -9,12 +9,13 @@ from statistics import median_low
 import numpy as np
 
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.strategies.codec import MalformedError, decode
+from flwr_freerider.strategies.codec import MalformedError, decode, is_finite
 from flwr_freerider.strategies.reply import UNWEIGHTED, Reply, kept, quoted
 
 LARGEST_COUNT = 2**63
 LARGEST_NORM = 1e15  # squares and their sums still fit single precision
 LARGEST_GROWTH = 1e5  # over the sent array's norm, and over the other replies'
+LARGEST_HALF_GROWTH = 100  # half precision overflows at the square of 256
 
 
 def check_counts(replies: list[Reply]) -> None:
@@ -43,6 +44,10 @@ def bound_counts(replies: list[Reply], largest_ratio: float, trusted: Collection
 
 def agree_on_parts(replies: list[Reply]) -> None:
     """What most replies have, all must have. Anything else is surplus."""
+    for usual, _ in Counter(reply.names for reply in kept(replies)).most_common(1):
+        for reply in kept(replies):
+            if reply.names != usual:
+                reply.refuse("its records are not named as the other replies' are")
     voters = kept(replies)
     votes = Counter(part for reply in voters for part in reply.parts)
     expected = {part for part, count in votes.items() if 2 * count > len(voters)}
@@ -53,23 +58,40 @@ def agree_on_parts(replies: list[Reply]) -> None:
             reply.surplus = reply.parts - expected
 
 
-def check_arrays(replies: list[Reply], sent: Mapping[int, Weights], counters: set[str]) -> None:
+def check_opaque(replies: list[Reply]) -> None:
+    """With no model to compare them with, replies can only be held to what most of them are."""
+    sound = [all(map(is_finite, reply.tensors.values())) for reply in kept(replies)]
+    for reply, is_sound in zip(kept(replies), sound, strict=True):
+        if not is_sound and 2 * sum(sound) >= len(sound):
+            reply.refuse("its arrays are unreadable or not finite")
+
+
+def held_back(replies: list[Reply], model: Weights) -> set[str]:
+    """Arrays that most clients do not send back, such as a frozen backbone's."""
+    voters = kept(replies)
+    absences = Counter(key for reply in voters for key in model.keys() - reply.tensors.keys())
+    keys = {key for key, count in absences.items() if 2 * count > len(voters)}
+    return keys if len(keys) < len(model) else set()
+
+
+def check_arrays(
+    replies: list[Reply], sent: Mapping[int, Weights], counters: set[str], omitted: set[str]
+) -> None:
     """Decode each reply's arrays into `weights`, or reject it."""
     candidates, norms = [], []
     for reply in kept(replies):
         try:
-            reply.weights = _decode_like(reply, sent[reply.node_id], counters)
-            norms.append([_norm(key, array) for key, array in reply.weights.items()])
+            model = {k: array for k, array in sent[reply.node_id].items() if k not in omitted}
+            reply.weights = _decode_like(reply, model, counters)
+            norms.append({key: _norm(key, array) for key, array in reply.weights.items()})
             candidates.append(reply)
         except MalformedError as error:
             reply.refuse(str(error))
-    if not candidates:
-        return
-    model = sent[candidates[0].node_id]
-    for (key, array), column in zip(model.items(), zip(*norms, strict=True), strict=True):
-        limit = LARGEST_GROWTH * max(1.0, median_low(column))
-        for reply, norm in zip(candidates, column, strict=True):
-            if norm > limit and norm > LARGEST_GROWTH * _length(array) and key not in counters:
+    for key in [key for key in norms[0] if key not in counters] if norms else ():
+        array, usual = sent[candidates[0].node_id][key], median_low(row[key] for row in norms)
+        growth = LARGEST_HALF_GROWTH if array.dtype == np.float16 else LARGEST_GROWTH
+        for reply, norm in zip(candidates, (row[key] for row in norms), strict=True):
+            if norm > growth * max(1.0, usual) and norm > growth * _length(array):
                 reply.refuse(f"its array {key!r} has values far too large (norm {norm:.3g})")
 
 
@@ -81,9 +103,7 @@ def odd_types(replies: list[Reply], sent: Mapping[int, Weights]) -> list[tuple[R
         (reply, key)
         for reply in kept(replies)
         for key, array in reply.weights.items()
-        if array.dtype != sent[reply.node_id][key].dtype
-        and votes[key, array.dtype] <= half
-        and array.dtype.kind == "f"
+        if array.dtype != sent[reply.node_id][key].dtype and votes[key, array.dtype] <= half
     ]
 
 

@@ -4,11 +4,13 @@ A strategy waits until it sees its minimum of nodes. So banned nodes fill any ga
 then drops the messages addressed to them.
 """
 
-import random
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
 
 from flwr.app import Message, RecordDict
+from flwr.proto.node_pb2 import NodeInfo
 from flwr.server import ClientManager
 from flwr.server.client_proxy import ClientProxy
 from flwr.server.criterion import Criterion
@@ -19,7 +21,7 @@ PATIENCE = 0.9  # seconds, just under Flower's own polling interval
 
 
 class GridWithout(Grid):
-    def __init__(self, grid: Grid, banned: set[int], fewest: int) -> None:
+    def __init__(self, grid: Grid, banned: set[int], fewest: float) -> None:
         self._grid, self._banned, self._fewest = grid, banned, fewest
         self._since = time.monotonic()
         self._looks = 0
@@ -30,7 +32,14 @@ class GridWithout(Grid):
         # A strategy that keeps looking is waiting for a minimum that the guard does not know.
         waiting = self._looks > 2 and time.monotonic() - self._since > PATIENCE
         gap = len(self._banned) if waiting else max(0, self._fewest - len(allowed))
-        return allowed + sorted(self._banned)[:gap]
+        return allowed + sorted(self._banned)[: int(min(gap, len(self._banned)))]
+
+    def get_nodes(self) -> list[NodeInfo]:
+        known = {node.node_id: node for node in self._grid.get_nodes()}
+        return [known.get(node, NodeInfo(node_id=node)) for node in self.get_node_ids()]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._grid, name)
 
     @property
     def run(self) -> Run:
@@ -65,18 +74,41 @@ class GridWithout(Grid):
 
 
 class ManagerWithout(ClientManager):
-    def __init__(self, manager: ClientManager, banned_cids: set[str]) -> None:
-        self._manager, self._banned = manager, banned_cids
+    """With `hide` off, banned clients are still sampled, but never waited for."""
+
+    def __init__(
+        self,
+        manager: ClientManager,
+        banned: set[int],
+        node_id: Callable[[ClientProxy], int],
+        *,
+        hide: bool,
+    ) -> None:
+        self._manager, self._banned, self._node_id = manager, banned, node_id
+        self._hidden = banned if hide else set()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._manager, name)
+
+    def __len__(self) -> int:
+        return self.num_available()
 
     def all(self) -> dict[str, ClientProxy]:
-        return {cid: proxy for cid, proxy in self._manager.all().items() if cid not in self._banned}
+        everyone = dict(self._manager.all())  # another thread registers clients
+        return {cid: p for cid, p in everyone.items() if self._node_id(p) not in self._hidden}
 
     def num_available(self) -> int:
         return len(self.all())
 
     def wait_for(self, num_clients: int, timeout: int = 86400) -> bool:
-        gone = len(self._banned - self._manager.all().keys())
-        return self._manager.wait_for(num_clients - gone, timeout)
+        """Banned clients count as present, whether they stay or leave."""
+        deadline = time.monotonic() + timeout
+        while True:
+            present = set(map(self._node_id, list(self._manager.all().values())))
+            if self._manager.wait_for(num_clients - len(self._banned - present), 1):
+                return True
+            if time.monotonic() > deadline:
+                return False
 
     def sample(
         self,
@@ -85,11 +117,20 @@ class ManagerWithout(ClientManager):
         criterion: Criterion | None = None,
     ) -> list[ClientProxy]:
         self.wait_for(num_clients if min_num_clients is None else min_num_clients)
-        eligible = [p for p in self.all().values() if criterion is None or criterion.select(p)]
-        return random.sample(eligible, min(num_clients, len(eligible)))
+        eligible = {cid for cid, p in self.all().items() if not criterion or criterion.select(p)}
+        count = min(num_clients, len(eligible))
+        return self._manager.sample(count, count, _Among(eligible))
 
     def register(self, client: ClientProxy) -> bool:
         return self._manager.register(client)
 
     def unregister(self, client: ClientProxy) -> None:
         self._manager.unregister(client)
+
+
+@dataclass(frozen=True)
+class _Among(Criterion):
+    cids: set[str]
+
+    def select(self, client: ClientProxy) -> bool:
+        return client.cid in self.cids

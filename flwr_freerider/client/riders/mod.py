@@ -1,6 +1,6 @@
 """A Flower client mod that turns chosen nodes of any ClientApp into free riders."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sized
 from os import PathLike
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from flwr_freerider.client.riders import attack_named
 from flwr_freerider.client.riders.base import Rider
 from flwr_freerider.client.riders.plan import Plan
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.strategies.codec import to_record, to_weights
+from flwr_freerider.strategies.codec import MalformedError, to_record, to_weights
 
 CALLS = "free-rider-calls"
 
@@ -43,6 +43,10 @@ def free_rider_mod(
     """
     if start < 1 or not 0 < rate <= 1:
         raise FreeRiderError("start must be at least 1, and rate above 0 and at most 1")
+    if isinstance(partitions, str) or not (callable(partitions) or isinstance(partitions, Sized)):
+        raise FreeRiderError(f"partitions must be a list of ids or a function, not {partitions!r}")
+    if seed < 0:
+        raise FreeRiderError("seed must not be negative")
     rider = attack if isinstance(attack, Rider) else attack_named(attack)
     plan = Plan(rider, start, rate, None if pool is None else Path(pool), seed)
 
@@ -54,18 +58,24 @@ def free_rider_mod(
     def mod(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
         if message.metadata.message_type.split(".")[0] != MessageType.TRAIN or not rides(context):
             return call_next(message, context)
-        sent = to_weights(_model(message)[1])
+        try:
+            sent = to_weights(_model(message)[1])
+        except MalformedError as error:
+            raise FreeRiderError(f"free_rider_mod cannot forge a model that {error}") from None
         member = int(context.node_config.get("partition-id", context.node_id))
         forged = plan.play(member, _round(message, context), sent, context.state)
         reply = call_next(message, context)
         if forged is not None and reply.has_content():
-            reply.content[_model(reply)[0]] = to_record(forged)
+            name, own = _model(reply)
+            reply.content[name] = to_record({key: forged[key] for key in own if key in forged})
         return reply
 
     return mod
 
 
 def _model(message: Message) -> tuple[str, ArrayRecord]:
+    if not message.content.array_records:
+        raise FreeRiderError("free_rider_mod needs training messages and replies that hold arrays")
     return max(message.content.array_records.items(), key=lambda item: item[1].count_bytes())
 
 
