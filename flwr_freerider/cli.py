@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
@@ -60,7 +61,51 @@ def _parser() -> Parser:
     report = commands.add_parser("report", help="rebuild a run's report.html and ledger.csv")
     report.set_defaults(command=_report)
     report.add_argument("folder", metavar="DIR", type=Path, help="a run folder, finished or not")
+
+    compare = commands.add_parser("compare", help="try every attack against every detector")
+    compare.set_defaults(command=_experiment, module="comparison")
+    _add_experiment_flags(compare, "compare", repeats=5)
+
+    papers = commands.add_parser("reproduce", help="reproduce a paper's experiments")
+    paper = papers.add_subparsers(required=True, metavar="PAPER")
+    dagmm = paper.add_parser("delta-dagmm", help="Tables 3 to 7 and Figures 3 to 10")
+    dagmm.set_defaults(command=_experiment, module="delta_dagmm")
+    _add_experiment_flags(dagmm, "delta-dagmm", repeats=50)
+    dagmm.add_argument(
+        "--large-repeats", type=_count, help="repeats with 1,000 clients (default: as --repeats)"
+    )
+    moon = paper.add_parser("moon", help="Table 1, with FedAvg as a control")
+    moon.set_defaults(command=_experiment, module="moon")
+    _add_experiment_flags(moon, "moon")
+    for flag, default, what in [
+        ("--rounds", 250, "MOON"),
+        ("--control-rounds", None, "the FedAvg control"),
+        ("--rider-rounds", 8, "MOON with two riders"),
+    ]:
+        text = f"rounds of {what} (default: {default or 'as --rounds'})"
+        moon.add_argument(flag, type=_count, default=default, help=text)
     return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _absolute(text: str) -> str:
+    """So that a run can be resumed from any folder."""
+    return text and str(Path(text).expanduser().absolute())
+
+
+def _add_experiment_flags(parser: argparse.ArgumentParser, name: str, repeats: int = 0) -> None:
+    add = parser.add_argument
+    add("--data-dir", type=_absolute, default="", help="MNIST's IDX files (default: download)")
+    add("--out", type=_absolute, default=f"runs/{name}", help="run again to resume (%(default)s)")
+    add("--quick", action="store_true", help="a small version that takes about a minute")
+    if repeats:
+        add("--repeats", type=_count, default=repeats, help="seeds a cell (default: %(default)s)")
+    _add_engine_flags(parser)
 
 
 def _add_engine_flags(parser: argparse.ArgumentParser) -> None:
@@ -79,9 +124,9 @@ def _quieten_flower() -> None:
 def _simulate(
     resume: Path | None, workers: int | None, ray_address: str | None, **options: Any
 ) -> None:
-    for key in ("dataset", "data_dir"):  # so that the run can be resumed from any folder
-        if options.get(key) and (key == "data_dir" or options[key] not in NAMED_SETS):
-            options[key] = str(Path(options[key]).expanduser().absolute())
+    for key in ("dataset", "data_dir"):
+        if key in options and (key == "data_dir" or options[key] not in NAMED_SETS):
+            options[key] = _absolute(options[key])
     config = None if resume else RunConfig.parse(options)
     sys.path.append(os.getcwd())  # where a user's module:factory is expected
     _quieten_flower()
@@ -101,6 +146,16 @@ def _simulate(
         on_round=lambda federation: print_round(federation.history[-1], federation.config.rounds),
     )
     print_summary(federation.summary(), folder)
+
+
+def _experiment(
+    module: str, out: str, workers: int | None, ray_address: str | None, **options: Any
+) -> None:
+    _quieten_flower()
+    from flwr_freerider.experiments.batch import Batch
+
+    experiment = import_module(f"flwr_freerider.experiments.{module}")
+    experiment.run(Batch(Path(out), workers, ray_address), **options)
 
 
 def _report(folder: Path) -> None:

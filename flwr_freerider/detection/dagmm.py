@@ -19,8 +19,8 @@ TINY = 1e-12
 
 
 class Dagmm:
-    def __init__(self, width: int, extra_features: int, seed: int) -> None:
-        self._seed, self._steps = seed, 0
+    def __init__(self, width: int, extra_features: int, seed: int, zoom: float = 1) -> None:
+        self._seed, self._steps, self._resolution = seed, 0, RESOLUTION / zoom
         sizes = [
             *pairwise([width, HIDDEN, 1, HIDDEN, width]),
             *pairwise([len(RESOLUTION) + extra_features, ESTIMATOR, COMPONENTS]),
@@ -40,7 +40,7 @@ class Dagmm:
 
     def features(self, x: np.ndarray, extra: np.ndarray) -> np.ndarray:
         """Equations 6 and 7: Z = [code, reconstruction errors, extra features]."""
-        return _features(x, _compress(self.layers(), x), extra)
+        return _features(x, _compress(self.layers(), x), extra, self._resolution)
 
     def energy(self, z: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """The energy of `z` under the mixture that the estimation network finds in `reference`."""
@@ -64,7 +64,7 @@ class Dagmm:
     def gradient(self, x: np.ndarray, extra: np.ndarray, dropout: np.ndarray) -> np.ndarray:
         layers = self.layers()
         _, encoded, code, decoded, rebuilt = activations = _compress(layers, x)
-        z = _features(x, activations, extra)
+        z = _features(x, activations, extra, self._resolution)
         squashed, hidden, membership = _estimate(layers, z, dropout)
         by_z, by_membership = Mixture.estimate(z, membership).gradients(z, membership)
         gradients = []
@@ -76,10 +76,10 @@ class Dagmm:
         by_logits = membership * (by_membership - np.vecdot(by_membership, membership)[:, None])
         by_hidden = back(5, hidden * dropout, by_logits) * dropout * (1 - hidden**2)
         by_z += back(4, squashed, by_hidden) / np.sqrt(1 + z**2)
-        by_code, by_error, by_cosine = (by_z[:, :3] / RESOLUTION).T[:, :, None]
+        by_code, by_error, by_cosine = (by_z[:, :3] / self._resolution).T[:, :, None]
         miss = rebuilt - x
         x_length, miss_length, length = (_length(rows)[:, None] for rows in (x, miss, rebuilt))
-        cosine = z[:, 2:3] * RESOLUTION[2]
+        cosine = z[:, 2:3] * self._resolution[2]
         by_rebuilt = miss * (2 / len(x) + by_error / (miss_length * x_length))
         by_rebuilt += x * (by_cosine / (x_length * length)) - rebuilt * (
             by_cosine * cosine / length**2
@@ -107,11 +107,11 @@ def _compress(layers: list[np.ndarray], x: np.ndarray) -> list[np.ndarray]:
     return [x, encoded, code, decoded, _dense(layers[3], decoded)]
 
 
-def _features(x: np.ndarray, activations: list[np.ndarray], extra: np.ndarray) -> np.ndarray:
+def _features(x: np.ndarray, activations: list[np.ndarray], extra: np.ndarray, resolution: np.ndarray) -> np.ndarray:
     code, rebuilt = activations[2], activations[4]
     error = _length(x - rebuilt) / _length(x)
     cosine = np.vecdot(x, rebuilt) / (_length(x) * _length(rebuilt))
-    return np.hstack([np.column_stack([code, error, cosine]) / RESOLUTION, extra])
+    return np.hstack([np.column_stack([code, error, cosine]) / resolution, extra])
 
 
 def _estimate(

@@ -18,7 +18,9 @@ LARGEST_VALUE = 1e4  # keeps the mixture's covariances within double precision
 EXTRA_RESOLUTION = {"mean": 1e-4, "std": 0.1}
 WINDOW, NEW_A_ROUND = 96, 32
 FIRST_STEPS, STEPS = 20, 8
-MADS, MARGIN = 8.0, 15.0
+MADS = 8.0
+# Zoom and margin, tuned for each. Without the mean, the other features must be read more finely.
+WITH_MEAN, WITHOUT_MEAN = (1.0, 15.0), (10.0, 8.0)
 PAPER_FACTOR = 1.08
 
 
@@ -41,6 +43,7 @@ class DeltaDagmm(Detector):
         seed: int = 0,
     ) -> None:
         self._treatment, self._extra, self._rule, self._seed = treatment, extra, rule, seed
+        self._zoom, self._margin = WITH_MEAN if extra == "mean" else WITHOUT_MEAN
         self._layer = output_layer
         self._network: Dagmm | None = None
         self._window = np.empty((0, 0))
@@ -57,7 +60,7 @@ class DeltaDagmm(Detector):
         )
         x = self._samples(updates, trusted)
         if self._network is None or x.shape[1] != self._window.shape[1]:
-            self._network = Dagmm(x.shape[1], self._extra is not None, self._seed)
+            self._network = self._new_network(x.shape[1])
             self._window = x[:0]
         network = self._network
         z = network.features(x, self._extras(x))
@@ -78,7 +81,7 @@ class DeltaDagmm(Detector):
             energy = network.energy(z, np.vstack([past, core]))
             middle = float(np.median(energy[trusted]))
             spread = float(np.median(np.abs(energy[trusted] - middle)))
-            threshold = middle + max(MADS * spread, MARGIN)
+            threshold = middle + max(MADS * spread, self._margin)
             self._learn(network, x[energy <= threshold if cleared is None else np.array(cleared)])
         return [_finding(float(value), threshold) for value in energy]
 
@@ -95,8 +98,11 @@ class DeltaDagmm(Detector):
         self._layer, self._window, self._seed = state["layer"], state["window"], state["seed"]
         self._network = None
         if state["network"]:
-            self._network = Dagmm(self._window.shape[1], self._extra is not None, self._seed)
+            self._network = self._new_network(self._window.shape[1])
             self._network.restore(state["network"])
+
+    def _new_network(self, width: int) -> Dagmm:
+        return Dagmm(width, self._extra is not None, self._seed, self._zoom)
 
     def _samples(self, updates: Sequence[Update], trusted: np.ndarray) -> np.ndarray:
         """Equation 5, with k the inverse of the round's median RMS."""
@@ -127,7 +133,7 @@ class DeltaDagmm(Detector):
             self._layer = next(changed, matrices[-1])
         if self._layer not in sent:
             raise FreeRiderError(
-                f"the output layer {self._layer!r} is not among the model's arrays: {', '.join(sent)}"
+                f"output layer {self._layer!r} is not among the model's arrays: {', '.join(sent)}"
             )
         return self._layer
 

@@ -33,7 +33,7 @@ class Mixture:
         return np.asarray(-np.logaddexp.reduce(self._log_joint(z), axis=0))
 
     def gradients(self, z: np.ndarray, membership: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of λ1·mean(energy) + λ2·Σ 1/diag(Σ), by the `z` and `membership` it was estimated from."""
+        """Of λ1·mean(energy) + λ2·Σ 1/diag(Σ), by the `z` and `membership` that made it."""
         count, features = z.shape
         log_joint = self._log_joint(z)
         blame = np.exp(log_joint - np.logaddexp.reduce(log_joint, axis=0)) * ENERGY_WEIGHT / count

@@ -21,7 +21,7 @@ STAKE = 0.2  # the part of the evidence that is bet each round; an honest round 
 
 
 class Marks:
-    """One round's watermark tests. Each gives z: standard normal if the update ignores the marks."""
+    """One round's watermark tests. Each z is standard normal if an update ignores the marks."""
 
     def __init__(self, history: History) -> None:
         versions = list(history.versions)

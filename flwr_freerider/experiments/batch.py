@@ -1,15 +1,17 @@
 """Many trials in parallel on Ray. Each result is kept as it arrives, so a batch can be resumed."""
 
 import json
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import track
 
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.experiments.tables import total, write_rows
 from flwr_freerider.experiments.trial import Result, Trial
 from flwr_freerider.simulation.cluster import ray_session
 from flwr_freerider.storage import FORMAT_VERSION, read_json, replacing
@@ -31,11 +33,13 @@ class Batch:
             console = Console(stderr=True)
             with closing(self._finished(missing)) as finished:
                 shown = track(finished, "Trials", len(missing), console=console, transient=True)
-                for done, (trial, result) in enumerate(shown, len(trials) - len(missing) + 1):
+                for count, (trial, result) in enumerate(shown, len(trials) - len(missing) + 1):
                     self._keep(trial, result)
                     if not console.is_terminal:
-                        console.print(f"{done} of {len(trials)} trials")
-        return [(trial, read_json(self._path(trial))) for trial in trials]
+                        console.print(f"{count} of {len(trials)} trials")
+        done = [(trial, read_json(self._path(trial))) for trial in trials]
+        write_rows(self.folder / "trials.csv", [row for one in done for row in _rows(*one)])
+        return done
 
     def _finished(self, trials: Sequence[Trial]) -> Generator[tuple[Trial, Result], None, None]:
         if self.workers == 0:
@@ -68,3 +72,18 @@ class Batch:
 
     def _path(self, trial: Trial) -> Path:
         return self.folder / "trials" / f"{trial.name}.json"
+
+
+def _rows(trial: Trial, result: Result) -> Iterator[dict[str, Any]]:
+    """A line for each detector. Settings left empty have their defaults."""
+    settings = {key: value for key, value in trial.description().items() if key != "detectors"}
+    for name, found in result["detectors"].items():
+        verdicts, flags = vars(total(found["verdicts"][-1:])), vars(total(found["flags"]))
+        yield {
+            "detector": name,
+            **verdicts,
+            **{f"flags_{key}": count for key, count in flags.items()},
+            "honest": result["honest"],
+            "accuracy": result["accuracy"],
+            **settings,
+        }

@@ -1,14 +1,13 @@
 """The built-in task's rounds, on any Flower grid."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, RecordDict
+from flwr.app import ConfigRecord
 from flwr.serverapp import Grid
-from flwr.serverapp.strategy import FedAvg
 
 from flwr_freerider.config import RunConfig
 from flwr_freerider.detection.base import Detector

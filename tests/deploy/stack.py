@@ -1,11 +1,12 @@
 """docker-compose.yml without an engine: its services as processes on loopback.
 
-Commands, order, health checks and restart policies all come from the file. A volume becomes a
+Commands, order and health checks all come from the file. A volume becomes a
 folder, and a service's name and port become a free port on 127.0.0.1.
 """
 
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -22,7 +23,6 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 600.0  # Only ends a test that hangs.
-RESTART_DELAY = 10.0
 
 
 def read_compose(settings: Mapping[str, str] = {}) -> dict[str, Any]:
@@ -40,13 +40,21 @@ def read_compose(settings: Mapping[str, str] = {}) -> dict[str, Any]:
     return fill(yaml.safe_load((ROOT / "docker-compose.yml").read_text()))
 
 
+def _copy_as_in_image(app: Path) -> Path:
+    """Flower walks through all of an app's folder to bundle it, a virtual environment included."""
+    app.mkdir()
+    for name in re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M):
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, app / name)
+    return app
+
+
 class Stack:
     def __init__(self, folder: Path, settings: Mapping[str, str] = {}) -> None:
         self.folder = folder
         self.services: dict[str, Any] = read_compose(settings)["services"]
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._started: dict[str, float] = {}
         self._ready: set[str] = set()
+        self._app = _copy_as_in_image(folder / "app")
         with ExitStack() as held:
             self.ports = {
                 name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
@@ -82,7 +90,7 @@ class Stack:
 
     def kill(self, name: str) -> None:
         """SIGKILL a service with all its children, as when its container dies."""
-        process = self.processes[name]
+        process = self.processes.pop(name)
         family = []
         if process.poll() is None:
             family = psutil.Process(process.pid).children(recursive=True)
@@ -104,21 +112,13 @@ class Stack:
             launcher.resume()
 
     def down(self) -> None:
-        for name in self.processes:
+        for name in list(self.processes):
             self.kill(name)
-        self.processes.clear()
 
     def wait(self, done: Callable[[], object]) -> None:
-        """Wait, and meanwhile restart the services that should always run."""
         deadline = time.monotonic() + PATIENCE
         while not done():
             assert time.monotonic() < deadline, "\n".join(map(self.log, self.processes))
-            for name, process in self.processes.items():
-                lasting = self.services[name]["restart"] == "unless-stopped"
-                due = time.monotonic() > self._started[name] + RESTART_DELAY
-                if lasting and due and process.poll() is not None:
-                    self.kill(name)
-                    self._start(name)
             time.sleep(0.2)
 
     def exit_status(self, name: str) -> int:
@@ -136,11 +136,10 @@ class Stack:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                cwd=ROOT,
+                cwd=self._app,
                 env=self._environment(name),
                 start_new_session=True,
             )
-        self._started[name] = time.monotonic()
 
     def _execute(self, name: str, command: list[str], stdin: str = "") -> tuple[int, str]:
         # Not a pipe: a SuperNode's child would hold it open until the SuperNode is reaped.
@@ -150,7 +149,7 @@ class Stack:
                 input=stdin.encode(),
                 stdout=output,
                 stderr=output,
-                cwd=ROOT,
+                cwd=self._app,
                 env=self._environment(name),
                 timeout=PATIENCE,
             )

@@ -54,7 +54,7 @@ class Arrivals:
 def test_answering_a_message_imports_nothing_heavy_but_torch():
     done = subprocess.run([sys.executable, "-c", ONE_MESSAGE], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    heavy = {"datasets", "matplotlib", "ray", "torch._dynamo", "torchvision"}
+    heavy = {"datasets", "matplotlib", "ray", "sklearn", "torch._dynamo", "torchvision"}
     assert not heavy & set(done.stdout.split())
 
 

@@ -34,7 +34,8 @@ def test_docker_compose_accepts_the_file() -> None:
             done = subprocess.run([*tool, "config", "-q"], cwd=ROOT, capture_output=True, text=True)
             assert (done.returncode, done.stderr) == (0, "")
             return
-    (pytest.fail if os.environ.get("CI") else pytest.skip)("Docker Compose is not installed")
+    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    stop("Docker Compose is not installed")
 
 
 def test_each_secret_is_mounted_only_where_it_is_needed() -> None:

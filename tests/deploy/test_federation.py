@@ -12,7 +12,7 @@ import pytest
 from flwr_freerider.task.datasets import load_dataset
 from tests.deploy.stack import PATIENCE, Stack
 
-ROUNDS = 6
+ROUNDS = 5
 RIDER, VICTIM = "site-e", "site-a"
 
 
@@ -54,6 +54,8 @@ def run(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Outcome]:
         # Round 3 is held open until the site is back, so that its return is no race.
         until(lambda: stack.log("site-b").count("Sent successfully") >= 2)
         with stack.stalled("site-b"):
+            until(lambda: 2 in run.statuses(VICTIM))
+            stack.up(VICTIM)
             until(lambda: stack.log(VICTIM).count("SuperNode ID") >= 2)
 
         until(lambda: 4 in run.statuses(VICTIM))
@@ -61,6 +63,7 @@ def run(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Outcome]:
         stack.kill("superlink")
         run.server_killed_after = max(entry["round"] for entry in run.ledger())
         assert not stack.healthy("gateway")
+        stack.up("superlink")
 
         assert stack.exit_status("job") == 0, stack.log("job")
         yield run

@@ -1,0 +1,1 @@
+"""Reading handwritten digits with scikit-learn's logistic regression."""

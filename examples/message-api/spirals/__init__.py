@@ -1,0 +1,1 @@
+"""Telling three interleaved spirals apart, with a network written in NumPy."""

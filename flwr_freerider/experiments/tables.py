@@ -1,0 +1,91 @@
+"""Pooling trials into figures, and laying them out."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich import table
+from rich.console import Console
+
+from flwr_freerider.server.scoring import Tally
+from flwr_freerider.storage import replacing
+
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A percentage and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, tallies: Sequence[Sequence[int]], metric: str) -> "Estimate":
+        """Pool one tally a trial, and resample whole trials, whose rounds are not independent.
+
+        Here a detector that names nobody has precision 0, not 1.
+        """
+        counts = np.array(tallies)
+        draws = np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))
+        caught, false, missed = np.vstack([counts.sum(axis=0), counts[draws].sum(axis=1)]).T
+        wrong = false if metric == "precision" else (false + missed) / 2
+        shares = 100 * caught / np.maximum(caught + wrong, 0.5)
+        return cls(float(shares[0]), *np.percentile(shares[1:], [2.5, 97.5]).tolist())
+
+    def __str__(self) -> str:
+        """
+        >>> print(Estimate.of([(1, 0, 0), (1, 1, 0), (1, 0, 0)], "precision"))
+        75.0 [50–100]
+        """
+        spread = f" [{self.low:.0f}–{self.high:.0f}]" if self.low < self.high else ""
+        return f"{self.value:.1f}{spread}"
+
+
+def total(tallies: Iterable[Sequence[int]]) -> Tally:
+    return sum((Tally(*counts) for counts in tallies), Tally())
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def markdown(self) -> str:
+        lines = [self.headings, ["---"] * len(self.headings), *self.rows]
+        body = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+        return f"## {self.title}\n\n{body}"
+
+    def show(self) -> None:
+        shown = table.Table(*(table.Column(name, overflow="fold") for name in self.headings))
+        for row in self.rows:
+            shown.add_row(*map(str, row))
+        Console(markup=False, highlight=False).print(self.title, shown)
+
+
+def publish(folder: Path, heading: str, method: str, tables: Sequence[Table]) -> None:
+    """Print the tables, and keep them in the folder's tables.md."""
+    print(method)
+    for one in tables:
+        one.show()
+    page = "\n".join([f"# {heading}\n\n{method}\n", *(one.markdown() for one in tables)])
+    with replacing(folder / "tables.md") as file:
+        file.write(page.encode())
+    print(f"Results: {folder}")
+
+
+def write_rows(path: Path, rows: Sequence[dict[str, Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(
+        text, list(dict.fromkeys(k for row in rows for k in row)), lineterminator="\n"
+    )
+    writer.writeheader()
+    writer.writerows(rows)
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())

@@ -1,0 +1,114 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from flwr_freerider.client.riders import ATTACKS
+from flwr_freerider.client.riders.base import Rider
+from flwr_freerider.client.riders.informed import Cleaned, Mimic, Shaped
+from flwr_freerider.client.riders.replay import DeltaNoise
+from tests.federations import federate, honest_flags, named_exactly
+
+UNINFORMED = [name for name in ATTACKS if name not in ("cleaned", "shaped", "mimic")]
+
+
+@dataclass
+class ByLayer(Rider):
+    """Makes each layer's reply from the model, the last step, its size and a generator."""
+
+    make: object
+
+    def forge(self, view):
+        step, sizes = view.step(), view.step_sizes()
+        return {k: self.make(v, step[k], sizes[k], view.rng) for k, v in view.sent.items()}
+
+
+VARIANTS = {
+    "half step": ByLayer(lambda w, step, size, rng: w + step / 2),
+    "signs of the step": ByLayer(lambda w, step, size, rng: w + size * np.sign(step)),
+    "shuffled step": ByLayer(lambda w, step, size, rng: w + rng.permuted(step)),
+    "shuffled rows": ByLayer(lambda w, step, size, rng: w + rng.permutation(step)),
+    "step times noise": ByLayer(lambda w, step, size, rng: w + step * rng.normal(size=w.shape)),
+    "heavy-tailed noise": ByLayer(lambda w, _, size, rng: w + rng.laplace(0, size, w.shape)),
+    "relative noise": ByLayer(lambda w, _, __, rng: w * rng.normal(1, 0.01, w.shape)),
+    "half precision": ByLayer(lambda w, *_: w.astype(np.float16)),
+    "shrunk": ByLayer(lambda w, *_: 0.99 * w),
+    "last model and noise": ByLayer(
+        lambda w, step, size, rng: w - step + rng.normal(0, size / 2, w.shape)
+    ),
+    "faint noise on the step": DeltaNoise(0.01),
+    "rank one of the step": Cleaned(rank=1),
+    "rank-two noise": Shaped(rank=2),
+    "noise in the step's span": Mimic(outside=0),
+}
+
+
+@pytest.mark.parametrize("attack", [*UNINFORMED, "cleaned", "shaped"])
+@pytest.mark.parametrize("riders", [1, 7])
+def test_riders_are_named_even_as_a_majority(attack, riders):
+    rounds = 5 if attack in UNINFORMED else 8
+    federation = federate(attack=attack, free_riders=riders, partition="dirichlet", rounds=rounds)
+    assert named_exactly(federation)
+    assert not honest_flags(federation)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_kinds_of_attack_are_caught_whatever_their_form(variant, monkeypatch):
+    monkeypatch.setitem(ATTACKS, "variant", VARIANTS[variant])
+    assert named_exactly(federate(attack="variant", free_riders=3, rounds=8))
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [{"attack_start": 6}, {"attack_rate": 0.4}, {"fraction": 0.6}, {"collude": True}],
+    ids=str,
+)
+def test_late_intermittent_sampled_and_colluding_riders_are_named(habit, tmp_path):
+    attack = ",".join(UNINFORMED)
+    options = {"clients": 20, "free_riders": 9, "rounds": 14, "pool": tmp_path, **habit}
+    assert named_exactly(federate(attack=attack, **options))
+
+
+@pytest.mark.parametrize(
+    "quirk",
+    ["float16", "int8", "top-1%", "random-10%", "signs", "weight-decay", "noise-1", "frozen-body", "frozen-head", "mixing", "few-examples", "one-class"],
+)
+def test_awkward_honest_clients_are_never_flagged(quirk):
+    federation = federate(quirk, free_riders=2, attack="delta,linear", partition="dirichlet")
+    assert named_exactly(federation)
+    assert not honest_flags(federation)
+
+
+def test_nobody_is_convicted_long_past_convergence():
+    options = {"samples_per_client": 4, "learning_rate": 0.2, "rounds": 120, "clients": 5}
+    assert not federate(free_riders=0, **options).guard.report.free_riders
+
+
+def test_the_noisy_clients_setting_keeps_loud_privacy_noise_safe_and_still_catches_replay():
+    assert federate("noise-10", free_riders=0).guard.report.free_riders
+    assert named_exactly(
+        federate("noise-10", noisy_clients=True, attack="delta,echo", free_riders=2)
+    )
+
+
+def test_being_unusual_does_not_convict():
+    federation = federate("signs", free_riders=0, clients=3)
+    scores = [entry.scores for entry in federation.guard.report.entries()]
+    assert any(one["energy"] > one["threshold"] for one in scores)
+    assert not honest_flags(federation)
+
+
+def test_a_smaller_tolerated_chance_asks_for_more_evidence():
+    assert not federate(false_accusation_rate=1e-9, rounds=5).guard.report.free_riders
+    assert named_exactly(federate(false_accusation_rate=1e-9, rounds=7))
+
+
+def test_a_verdict_says_what_when_and_how_strongly():
+    (verdict,) = federate(attack="delta-noise", attack_start=3).guard.report.verdicts.values()
+    assert "(3–6)" in verdict and "secret marks" in verdict and "z = " in verdict
+
+
+def test_the_watermark_can_be_switched_off():
+    federation = federate(watermark=False)
+    assert named_exactly(federation)
+    assert not any("watermark" in entry.scores for entry in federation.guard.report.entries())

@@ -1,0 +1,66 @@
+import csv
+import struct
+
+import numpy as np
+import pytest
+
+from flwr_freerider.cli import main
+from flwr_freerider.config import RunConfig
+from flwr_freerider.experiments.batch import Batch
+from flwr_freerider.experiments.tables import Estimate
+from flwr_freerider.experiments.trial import Trial
+from flwr_freerider.task.datasets import load_dataset
+
+
+@pytest.fixture(scope="module")
+def data_dir(tmp_path_factory):
+    """The small digits in MNIST's format, since tests download nothing."""
+    folder, digits = tmp_path_factory.mktemp("idx"), load_dataset("digits")
+    for prefix, part in [("train", digits.train), ("t10k", digits.test)]:
+        images, labels = np.tile(part.x[:, 0] * 15, (2, 1, 1)), np.tile(part.y, 2).astype(np.uint8)
+        for name, array in [("images-idx3", images), ("labels-idx1", labels)]:
+            header = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape)
+            (folder / f"{prefix}-{name}-ubyte").write_bytes(header + array.tobytes())
+    return folder
+
+
+def quick(command, data_dir, out):
+    flags = ["--quick", "--workers", "0", "--data-dir", str(data_dir), "--out", str(out)]
+    assert main([*command.split(), *flags]) == 0
+    return (out / "tables.md").read_text()
+
+
+def test_delta_dagmm_is_shown_beside_the_paper(data_dir, tmp_path):
+    page = quick("reproduce delta-dagmm", data_dir, tmp_path)
+    assert "| delta-dagmm | overall | 100.0 / 100 | 100.0 / 99.7 |" in page
+    assert (tmp_path / "figures.png").read_bytes().startswith(b"\x89PNG")
+    with (tmp_path / "trials.csv").open() as file:
+        assert len(list(csv.DictReader(file))) == 5 * 2 * 3 * 4
+
+
+def test_moon_is_shown_beside_the_paper_and_its_riders_are_named(data_dir, tmp_path):
+    page = quick("reproduce moon", data_dir, tmp_path)
+    assert "| Global, paper | 5.83 |" in page and "| Local, FedAvg |" in page
+    assert page.count("convicted in round") == 2 and "| 0 convicted" in page
+
+
+def test_the_comparison_shows_what_the_default_adds(data_dir, tmp_path):
+    lines = quick("compare", data_dir, tmp_path).splitlines()
+    default, paper = next(x for x in lines if x.startswith("| delta-noise")).split(" | ")[2:4]
+    assert default == "1.00 (0)" != paper
+
+
+def test_a_batch_on_ray_runs_only_what_is_missing_and_agrees_with_one_without(tmp_path):
+    trials = [Trial(RunConfig(rounds=3, seed=seed, samples_per_client=20)) for seed in range(3)]
+    expected = Batch(tmp_path, workers=0).run(trials)
+    kept, *lost = (tmp_path / "trials").iterdir()
+    written = kept.stat().st_mtime_ns
+    for path in lost:
+        path.unlink()
+    assert Batch(tmp_path, workers=1).run(trials) == expected
+    assert kept.stat().st_mtime_ns == written
+
+
+def test_estimates_pool_trials_and_give_silence_no_credit():
+    assert Estimate.of([(3, 1, 0), (0, 0, 4)], "f1").value == pytest.approx(100 * 6 / 11)
+    assert Estimate.of([(0, 0, 1)], "precision").value == 0

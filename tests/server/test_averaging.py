@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from flwr.app import Message, RecordDict
+from flwr.serverapp.strategy import FedAvg
+
+from flwr_freerider.config import RunConfig
+from flwr_freerider.server.averaging import SeededFedAvg
+from flwr_freerider.simulation import flower_internals
+
+
+def test_the_quick_average_of_quick_replies_is_bit_for_bit_flowers():
+    flower_internals.claim_identity()
+    rng = np.random.default_rng(0)
+    replies = [
+        Message(
+            flower_internals.quick_reply(
+                {"w": rng.standard_normal((5, 7), np.float32), "steps": np.array(count)},
+                {"num-examples": count, "train-loss": 1 / count},
+            ),
+            reply_to=Message(RecordDict(), node, "train"),
+        )
+        for node, count in enumerate([3, 50, 11])
+    ]
+    arrays, metrics = SeededFedAvg(RunConfig(), {}).aggregate_train(1, replies)
+    expected_arrays, expected_metrics = FedAvg().aggregate_train(1, replies)
+    assert {k: v.data for k, v in arrays.items()} == {k: v.data for k, v in expected_arrays.items()}
+    assert dict(metrics) == pytest.approx(dict(expected_metrics))

@@ -1,0 +1,114 @@
+import json
+import os
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from flwr_freerider import storage
+from flwr_freerider.config import RunConfig
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.server.run_folder import RunFolder
+from flwr_freerider.simulation.run import simulate
+
+
+def start(folder, **options):
+    small = {"clients": 5, "samples_per_client": 30, "rounds": 2, "out": str(folder)}
+    return simulate(RunConfig.parse(small | options), workers=0)[0]
+
+
+def resume(folder, **changes):
+    config = RunFolder(folder).config().replace(out=str(folder), resume=True, **changes)
+    return simulate(config, workers=0)[0]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_folder_holds_the_whole_run(tmp_path):
+    start(tmp_path, rounds=4)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["format_version"] == 1
+    assert summary["free_riders"] == summary["true_free_riders"] != []
+    assert (summary["precision"], summary["recall"], summary["f1"]) == (1, 1, 1)
+    assert 0 < summary["accuracy"] < 1 and len(summary["round_seconds"]) == 4
+    assert len((tmp_path / "ledger.jsonl").read_text().splitlines()) == 5 * 4
+    assert {"config.json", "model.npz", "report.html"} < contents(tmp_path).keys()
+    assert (tmp_path / "checkpoint.npz").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_run_is_never_overwritten_nor_resumed_with_other_settings(tmp_path):
+    start(tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(FreeRiderError, match="never overwritten"):
+        start(tmp_path)
+    with pytest.raises(FreeRiderError, match="was run with seed = 0"):
+        resume(tmp_path, seed=1)
+    assert contents(tmp_path) == before
+
+
+def test_a_run_killed_at_any_file_operation_resumes_to_the_same_end(tmp_path):
+    script = Path(__file__).with_name("kill_points.py")
+    subprocess.run([sys.executable, script, tmp_path], check=True, timeout=600)
+
+    def outcome(folder):
+        with np.load(folder / "model.npz") as model:
+            weights = [model[key].tobytes() for key in model]
+        verdicts = json.loads((folder / "summary.json").read_text())["verdicts"]
+        return weights, verdicts, (folder / "ledger.jsonl").read_text()
+
+    unbroken, killed = outcome(tmp_path / "unbroken"), list(tmp_path.glob("killed-*"))
+    assert len(unbroken[1]) == 2 and len(killed) > 25
+    assert [folder.name for folder in killed if outcome(folder) != unbroken] == []
+
+
+def test_a_full_disk_leaves_the_last_round_whole(tmp_path):
+    start(tmp_path / "full")
+    checkpoint = (tmp_path / "full" / "checkpoint.npz").read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill_the_disk(_):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(checkpoint) // 2, limits[1]))
+
+    config = RunFolder(tmp_path / "full").config().replace(resume=True, rounds=4)
+    try:
+        with pytest.raises(FreeRiderError, match=r"cannot write .*checkpoint\.npz.*intact"):
+            simulate(config, workers=0, on_round=fill_the_disk)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.glob("full/*.partial"))
+    resumed, unbroken = resume(tmp_path / "full"), start(tmp_path / "unbroken", rounds=4)
+    assert all(np.array_equal(resumed.weights[k], v) for k, v in unbroken.weights.items())
+
+
+def test_a_truncated_checkpoint_is_refused_and_nothing_is_touched(tmp_path):
+    start(tmp_path)
+    os.truncate(tmp_path / "checkpoint.npz", 5000)
+    before = contents(tmp_path)
+    with pytest.raises(FreeRiderError, match=r"checkpoint\.npz is truncated"):
+        resume(tmp_path, rounds=3)
+    assert contents(tmp_path) == before
+
+
+def test_a_newer_checkpoint_asks_for_an_upgrade(tmp_path, monkeypatch):
+    start(tmp_path)
+    with monkeypatch.context() as newer:
+        newer.setattr(storage, "FORMAT_VERSION", 2)
+        storage.write_state(tmp_path / "checkpoint.npz", "checkpoint", {})
+    with pytest.raises(FreeRiderError, match=r"format version 2.*upgrade"):
+        resume(tmp_path)
+
+
+def test_memory_stays_flat_over_500_rounds(tmp_path):
+    resident = []
+    config = RunConfig(clients=4, samples_per_client=10, rounds=500, out=str(tmp_path))
+    simulate(
+        config, workers=0, on_round=lambda _: resident.append(psutil.Process().memory_info().rss)
+    )
+    # Keeping each round's replies would add 30 MB.
+    assert resident[-1] - resident[99] < 8e6
