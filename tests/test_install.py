@@ -33,6 +33,8 @@ def test_an_install_runs_the_main_job(source, tmp_path):
     found = python("-c", "import flwr_freerider; print(flwr_freerider.__file__)", **outside)
     assert found.startswith(str(site))
     python(
-        site / "bin" / "freerider", *["simulate", "--rounds", "3", "--workers", "0", "--out", "run"], **outside
+        site / "bin" / "freerider",
+        *["simulate", "--rounds", "3", "--workers", "0", "--out", "run"],
+        **outside,
     )
     assert json.loads((tmp_path / "run" / "summary.json").read_text())["f1"] == 1

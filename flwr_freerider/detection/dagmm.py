@@ -107,7 +107,9 @@ def _compress(layers: list[np.ndarray], x: np.ndarray) -> list[np.ndarray]:
     return [x, encoded, code, decoded, _dense(layers[3], decoded)]
 
 
-def _features(x: np.ndarray, activations: list[np.ndarray], extra: np.ndarray, resolution: np.ndarray) -> np.ndarray:
+def _features(
+    x: np.ndarray, activations: list[np.ndarray], extra: np.ndarray, resolution: np.ndarray
+) -> np.ndarray:
     code, rebuilt = activations[2], activations[4]
     error = _length(x - rebuilt) / _length(x)
     cosine = np.vecdot(x, rebuilt) / (_length(x) * _length(rebuilt))

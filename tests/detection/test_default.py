@@ -71,7 +71,20 @@ def test_late_intermittent_sampled_and_colluding_riders_are_named(habit, tmp_pat
 
 @pytest.mark.parametrize(
     "quirk",
-    ["float16", "int8", "top-1%", "random-10%", "signs", "weight-decay", "noise-1", "frozen-body", "frozen-head", "mixing", "few-examples", "one-class"],
+    [
+        "float16",
+        "int8",
+        "top-1%",
+        "random-10%",
+        "signs",
+        "weight-decay",
+        "noise-1",
+        "frozen-body",
+        "frozen-head",
+        "mixing",
+        "few-examples",
+        "one-class",
+    ],
 )
 def test_awkward_honest_clients_are_never_flagged(quirk):
     federation = federate(quirk, free_riders=2, attack="delta,linear", partition="dirichlet")
