@@ -189,10 +189,12 @@ class DefaultDetector(Detector):
 
     def _note_abstentions(self, update: Update, found: list[Examination], marked: bool) -> None:
         self._notes = []
-        if "noise" in self._parts and not any(map(self._is_witnessed, self._witnessed)):
+        blocks = update.history.probe(update.sent).values()
+        large = any(block.size >= noise.FEWEST_WEIGHTS for block in blocks)
+        if "noise" in self._parts and not (large and any(map(self._is_witnessed, self._witnessed))):
             self._notes.append(
                 "The white-noise test abstained: no update showed what training looks like here."
-                if any(one.measurable for one in found)
+                if large and any(one.measurable for one in found)
                 else "The white-noise test abstained: the model or its updates are too small."
             )
         if update.history.marking and not marked and len(update.history.versions) > 1:

@@ -18,6 +18,7 @@ from flwr_freerider.detection.weights import as_matrix
 WHITE = 0.004
 WITNESS = 0.03  # so far above WHITE that updates of this kind cannot be mistaken for noise
 COARSEST_ERROR = 0.012  # with a larger standard error, coherence could hide
+FEWEST_WEIGHTS = 450  # about where a dense layer reaches that error
 FIRST_LOOK = 2048  # weights
 SPARSEST = 0.02
 
@@ -61,7 +62,7 @@ def coherence(layer: Layer, delta: np.ndarray) -> Coherence:
 
 def widen(found: Coherence, layer: Layer, updates: Sequence[Update]) -> None:
     """Measure sparse updates again on far more of the layer than the probe holds."""
-    for row in np.flatnonzero(~found.measurable & ~found.trained):
+    for row in np.flatnonzero(~found.measurable & ~found.trained).tolist():
         update = updates[row]
         if (
             SPARSEST < layer.density[row] < 0.5
@@ -117,7 +118,7 @@ def _own_part(delta: np.ndarray, sent: np.ndarray) -> np.ndarray:
         rows = np.multiply(rows, changed)
         rows -= ratio(rows.sum(axis=1), count).astype(np.float32)[:, None]
         rows *= changed
-        return rows
+        return np.asarray(rows)
 
     update, model = centred(delta), centred(sent)
     model *= ratio(np.vecdot(update, model), np.vecdot(model, model)).astype(np.float32)[:, None]

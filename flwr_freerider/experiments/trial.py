@@ -52,7 +52,7 @@ class Trial:
         grid = SimulationGrid(clients, config.clients, workers=0)
         federation.enrol(grid.partitions)
         with tempfile.TemporaryDirectory() as pool:
-            federation.pool = Path(pool)
+            federation.pool = Path(pool) if config.collude else None
             for round in range(1, config.rounds + 1):
                 federation.play_round(grid, evaluate=round == config.rounds)
         riders = federation.true_riders

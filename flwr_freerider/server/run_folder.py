@@ -38,7 +38,6 @@ class RunFolder:
         folder = cls(Path(config.out or default).expanduser().absolute())
         if config.resume and (folder.path / "config.json").exists():
             folder._check_same_run(config)
-            folder._write_config(config)
             return folder
         try:
             folder._create(config)
@@ -53,9 +52,11 @@ class RunFolder:
     def load(self, federation: Federation) -> State:
         """Take up the checkpoint, if there is one, and return the simulated clients' state."""
         if not (self.path / "checkpoint.npz").exists():
+            self._write_config(federation.config)
             return {}
         state = read_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT)
         federation.restore(state["federation"])
+        self._write_config(federation.config)
         # The run may have died between saving a round and writing its lines.
         with replacing(self.path / "ledger.jsonl", durable=False) as file:
             file.writelines(_lines(federation, federation.guard.report.entries()))

@@ -41,7 +41,8 @@ def settled(record: ArrayRecord) -> ArrayRecord:
 def deferred_tensors(reply: Reply) -> list[bytes]:
     """A legacy result's tensors, with the reply's replacements in their places."""
     makers = {key: make for key, (_, make) in reply.replacements.items()}
-    return cast(list[bytes], _Tensors({**reply.tensors, **makers}.values()))
+    sources: dict[str, bytes | Maker] = {**reply.tensors, **makers}
+    return cast(list[bytes], _Tensors(sources.values()))
 
 
 class _Tensors(UserList[bytes]):

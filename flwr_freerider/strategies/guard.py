@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from logging import INFO
 from typing import Any
 
@@ -20,6 +21,7 @@ from flwr_freerider.strategies.reply import Reply
 from flwr_freerider.strategies.visibility import GridWithout
 
 USUAL_COUNT_KEY = "num-examples"
+HOOKS = Strategy.__abstractmethods__
 
 
 class FreeRiderGuard(Guard[Strategy], Strategy):
@@ -41,7 +43,8 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
     def start(self, *args: Any, **kwargs: Any) -> Result:
         """Run the wrapped strategy's own `start`, with its arguments, through the guard."""
         # The twin shares the strategy's state, so a subclass's own loop works as it did.
-        hooks = {name: getattr(self, name) for name in Strategy.__abstractmethods__}
+        # As properties, the hooks also come before any function that was set on the instance.
+        hooks = {name: property(partial(_hook, self, name)) for name in HOOKS}
         twin: Strategy = object.__new__(type("Guarded", (type(self.strategy),), hooks))
         twin.__dict__ = self.strategy.__dict__
         result = twin.start(*args, **kwargs)
@@ -142,6 +145,10 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         replies = self._screen.receive(phase, [_read(form, message, asked) for message in messages])
         usable = [form.mended(reply) for reply in self._usable(phase, replies)]
         return replies, usable, self._screen.close(phase, replies)
+
+
+def _hook(guard: FreeRiderGuard, name: str, _twin: Strategy) -> Any:
+    return getattr(guard, name)
 
 
 def _read(form: Form, message: Message, asked: dict[str, int]) -> Reply:

@@ -41,7 +41,8 @@ class Form:
         model = self.model_record(content)
         if self.model_key is not None and model is None:
             return reply.refuse("it does not hold exactly one model")
-        parts, metrics, counted_in = set(), {}, None
+        parts, counted_in = set(), None
+        metrics: dict[str | None, object] = {}
         for name, record in content.items():
             if isinstance(record, MetricRecord):
                 metrics |= dict(record.items())
@@ -81,7 +82,7 @@ class Form:
                 record = record.copy()
                 for key in [key for key in record if (name, key) in surplus]:
                     del record[key]
-                if self.count_key in record:
+                if self.count_key is not None and self.count_key in record:
                     record[self.count_key] = reply.count
                 record.update({key: n for key, n in reply.overrides.items() if key in record})
             elif name == model and reply.weights:

@@ -67,7 +67,7 @@ def metric_form(value: object, *, with_length: bool = True) -> str:
             return "non-finite metric"
         return f"list of {len(value)} values" if with_length else "list metric"
     if isinstance(value, int | float | np.number):
-        return "finite metric" if abs(value) < LARGEST_METRIC else "non-finite metric"
+        return "finite metric" if -LARGEST_METRIC < value < LARGEST_METRIC else "non-finite metric"
     return "text metric"
 
 

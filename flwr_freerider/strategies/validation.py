@@ -1,5 +1,6 @@
 """Checks that make a broken or hostile reply harmless. None of them accuses anyone."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import pairwise
@@ -144,4 +145,4 @@ def _length(array: np.ndarray) -> float:
     flat = array.ravel(order="K")
     if flat.dtype.char not in "fd":
         flat = flat.astype(np.float32)
-    return float(np.vdot(flat, flat)) ** 0.5
+    return math.sqrt(np.vdot(flat, flat))

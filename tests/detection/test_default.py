@@ -105,10 +105,11 @@ def test_the_noisy_clients_setting_keeps_loud_privacy_noise_safe_and_still_catch
 
 
 def test_being_unusual_does_not_convict():
-    federation = federate("signs", free_riders=0, clients=3)
-    scores = [entry.scores for entry in federation.guard.report.entries()]
-    assert any(one["energy"] > one["threshold"] for one in scores)
+    one_odd_client = {"quirk": "signs", "free_riders": 0, "clients": 3}
+    assert federate(detector="delta-dagmm", **one_odd_client).guard.report.free_riders
+    federation = federate(**one_odd_client)
     assert not honest_flags(federation)
+    assert all("energy" in entry.scores for entry in federation.guard.report.entries())
 
 
 def test_a_smaller_tolerated_chance_asks_for_more_evidence():

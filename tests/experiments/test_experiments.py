@@ -46,8 +46,9 @@ def test_moon_is_shown_beside_the_paper_and_its_riders_are_named(data_dir, tmp_p
 
 def test_the_comparison_shows_what_the_default_adds(data_dir, tmp_path):
     lines = quick("compare", data_dir, tmp_path).splitlines()
-    default, paper = next(x for x in lines if x.startswith("| delta-noise")).split(" | ")[2:4]
-    assert default == "1.00 (0)" != paper
+    detectors, parts = (x.split(" | ")[2:] for x in lines if x.startswith("| delta-noise"))
+    assert detectors[0] == parts[0] == "1.00 (0)"
+    assert detectors[2] == parts[4] == "0.00 (0)"  # plain DAGMM, and the default with no watermark
 
 
 def test_a_batch_on_ray_runs_only_what_is_missing_and_agrees_with_one_without(tmp_path):
