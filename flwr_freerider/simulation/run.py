@@ -1,6 +1,8 @@
 """Running the built-in task on our own engine."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -39,10 +41,20 @@ def simulate(
     federation.pool = folder.path / "pool" if config.collude else None
     grid._restore(folder.load(federation))
     if federation.round < config.rounds:
-        with grid:
+        with grid, _frozen_heap():
             while federation.round < config.rounds:
                 federation.play_round(grid)
                 folder.save(federation, grid._state())
                 on_round(federation)
     folder.finish(federation)
     return federation, folder.path
+
+
+@contextmanager
+def _frozen_heap() -> Iterator[None]:
+    """A large round sets off full collections, which would walk all of PyTorch's objects."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

@@ -1,5 +1,6 @@
 """A pool of Ray actors that finishes its work even when some of them die."""
 
+import gc
 import os
 import time
 from collections import deque
@@ -21,6 +22,7 @@ class Worker:
         self._clients = clients
         if home:  # a local Ray is started with a temporary one
             os.environ["HOME"] = home
+        gc.freeze()  # so that collections skip the objects of all that was imported
 
     def run(self, calls: list[Call]) -> list[Call]:
         return self._clients.run(calls) if calls else []
