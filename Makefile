@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/freerider simulate --free-riders 3 --attack linear,delta,echo --rounds 10
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
