@@ -5,8 +5,10 @@ site could register a new key or start a run of its own. And it never compares t
 in a reply with the node that signed the request, so a site could reply in another's name.
 """
 
+import asyncio
 import re
 import ssl
+from contextlib import nullcontext
 from pathlib import Path
 
 import httpx
@@ -39,6 +41,9 @@ def serve(*, host: str, port: int, superlink: str, ca: Path, tls: Path) -> None:
         trust_env=False,
     )
 
+    # Transfers that compete for the SuperLink's SQLite can starve, and Flower then drops the reply.
+    transfers = asyncio.Lock()
+
     async def relay(request: Request) -> Response:
         path = request.scope["path"]
         if not OPEN_PATHS.fullmatch(path):
@@ -56,7 +61,10 @@ def serve(*, host: str, port: int, superlink: str, ca: Path, tls: Path) -> None:
             return PlainTextResponse("A reply must name the node that sends it.", 400)
         headers = {k: v for k, v in request.headers.items() if k not in HOP_HEADERS}
         try:
-            answer = await upstream.request(request.method, path, content=content, headers=headers)
+            async with transfers if path.endswith("-object") else nullcontext():
+                answer = await upstream.request(
+                    request.method, path, content=content, headers=headers
+                )
         except httpx.TransportError:
             # A SuperNode takes 503 as a reason to try again.
             return PlainTextResponse("The SuperLink is not answering.", 503)
