@@ -59,7 +59,7 @@ def _member(nodes: list[Node], name: str) -> Node | None:
 def _as_pem(name: str, public_key: bytes) -> bytes:
     problem = f"The key for {name} is not an ECDSA public key in OpenSSH format (ecdsa-sha2-...)."
     try:
-        key = load_ssh_public_key(public_key.strip())
+        key = load_ssh_public_key(public_key.decode("utf-8-sig").strip().encode())
     except (ValueError, UnsupportedAlgorithm) as error:
         raise FreeRiderError(problem) from error
     if not isinstance(key, ec.EllipticCurvePublicKey):

@@ -9,7 +9,7 @@ from pathlib import Path
 from flwr.app import Context, Message, MessageType, RecordDict
 from flwr.common import log
 from flwr.serverapp import Grid, ServerApp
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
@@ -61,10 +61,10 @@ def _gather_sites(grid: Grid, federation: Federation, expected: int) -> None:
 
 def _read_names(path: Path) -> dict[int, str]:
     try:
-        return TypeAdapter(dict[int, str]).validate_json(path.read_bytes())
+        return TypeAdapter(dict[int, str]).validate_json(path.read_text("utf-8-sig"))
     except OSError as error:
         raise FreeRiderError(f"cannot read the names in {path}: {error.strerror}") from error
-    except ValidationError as error:
+    except ValueError as error:
         raise FreeRiderError(f"{path} is not a JSON object from node ids to names") from error
 
 

@@ -96,3 +96,11 @@ def test_a_bad_file_of_names_is_an_error_that_names_it(tmp_path, content):
         path.write_text(content)
     with pytest.raises(FreeRiderError, match=r"names\.json"):
         server._gather_sites(Arrivals(1), federation(names=str(path)), expected=1)
+
+
+def test_names_may_be_saved_with_a_byte_order_mark(tmp_path):
+    path = tmp_path / "names.json"
+    path.write_text('{"7": "Clinic Å"}\r\n', "utf-8-sig")
+    run = federation(names=str(path))
+    server._gather_sites(Arrivals(1), run, expected=1)
+    assert run.guard.report.names == {7: "Clinic Å"}
