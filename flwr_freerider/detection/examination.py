@@ -13,7 +13,7 @@ from flwr_freerider.detection.layer import Layer, mixing, outside, ratio
 from flwr_freerider.detection.watermark import FLAG_NEWEST, Marks
 from flwr_freerider.detection.weights import weight_matrices
 
-BATCH = 8  # clients whose blocks fit in the processor's cache together
+BATCH = 16  # clients: enough to hide the cost of each call, few enough for the cache
 SKETCH = 16
 
 

@@ -60,7 +60,7 @@ def row_rms(rows: np.ndarray) -> np.ndarray:
 
 def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
     """Division that gives `otherwise` where there is nothing to divide by."""
-    result = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), otherwise)
+    result = np.full(np.broadcast(top, bottom).shape, otherwise)
     return np.asarray(np.divide(top, bottom, out=result, where=bottom > 0))
 
 
