@@ -1,7 +1,6 @@
 """A detector with its case on each client."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from flwr_freerider.detection.base import Case, Detector, Finding, Update
 from flwr_freerider.detection.standing import Assessment
@@ -15,11 +14,13 @@ class Casebook:
         self._cases: dict[int, Case] = {}
 
     def inspect(self, round: int, updates: Sequence[Update]) -> list[Finding]:
-        cases = [self._cases.setdefault(u.node_id, Case(node_id=u.node_id)) for u in updates]
+        for node_id in [u.node_id for u in updates if u.node_id not in self._cases]:
+            self._cases[node_id] = Case(node_id=node_id)
+        cases = [self._cases[update.node_id] for update in updates]
         findings = self.detector.inspect(
             [
-                replace(update, memory=case.memory, round=round)
-                for update, case in zip(updates, cases, strict=True)
+                Update(u.node_id, u.sent, u.reply, u.examples, case.memory, u.history, round)
+                for u, case in zip(updates, cases, strict=True)
             ]
         )
         if len(findings) != len(updates):

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_freerider.detection.base import Update
-from flwr_freerider.detection.geometry import in_batches, length, ratio
+from flwr_freerider.detection.batches import in_batches
+from flwr_freerider.detection.geometry import length, ratio
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.weights import as_matrix
 
@@ -51,10 +52,10 @@ def coherence(layer: Layer, updates: Sequence[Update]) -> Coherence:
     columns = max(FIRST_LOOK // layer.shape[0], layer.shape[0] // 2)
     delta, sent = (rows.reshape(-1, *layer.shape) for rows in (layer.unit, layer.sent))
     found = measure(delta[:, :, :columns], sent[:, :, :columns])
-    unsure = ~(found.value > np.maximum(2 * WITNESS, 8 * found.error))
-    if columns < layer.shape[1] and unsure.any():
-        full = measure(delta[unsure], sent[unsure])
-        found.value[unsure], found.error[unsure] = full.value, full.error
+    unsure = np.flatnonzero(~(found.value > np.maximum(2 * WITNESS, 8 * found.error)))
+    if columns < layer.shape[1] and len(unsure):
+        full = in_batches(len(unsure), lambda at: _measure(delta[unsure[at]], sent[unsure[at]]))
+        found.value[unsure], found.error[unsure] = full.T
     # A sparse update is measured again on far more of the layer than the probe holds.
     sparse = (layer.density > SPARSEST) & (layer.density < 0.5)
     for row in np.flatnonzero(sparse & ~found.measurable & ~found.trained).tolist():
@@ -113,12 +114,16 @@ def _own_part(delta: np.ndarray, sent: np.ndarray) -> np.ndarray:
 
 
 def _gram_energy(matrices: np.ndarray) -> np.ndarray:
+    """Either side's Gram matrix has the same energy, so the smaller is taken."""
+    if matrices.shape[1] > matrices.shape[2]:
+        matrices = matrices.mT
     gram = (matrices @ matrices.mT).reshape(len(matrices), -1).astype(np.float64)
     return np.asarray(np.vecdot(gram, gram))
 
 
 def _within_lines(squares: np.ndarray) -> np.ndarray:
     """The part of the Gram energy from corners that share a row or a column: no rectangles."""
-    rows, columns = (squares.sum(axis=axis).astype(np.float64) for axis in (2, 1))
+    down, across = (np.ones(side, squares.dtype) for side in squares.shape[1:])
+    rows, columns = (squares @ across).astype(float), (down @ squares).astype(float)
     flat = squares.reshape(len(squares), -1)
     return np.asarray(np.vecdot(rows, rows) + np.vecdot(columns, columns) - np.vecdot(flat, flat))

@@ -4,9 +4,10 @@ from itertools import product
 
 import numpy as np
 
-from flwr_freerider.detection.geometry import orthonormal, outside, unit
+from flwr_freerider.detection.batches import in_batches
+from flwr_freerider.detection.geometry import length, orthonormal, outside, ratio, unit
 from flwr_freerider.detection.history import History
-from flwr_freerider.detection.layer import Layer
+from flwr_freerider.detection.layer import ROUNDING, Layer
 
 SHORTEST_LINE = 12  # in a shorter row or column, a projection would take too much of the rest
 
@@ -23,7 +24,7 @@ class CommonKnowledge:
         steps = [self._narrowed(unit(step))[0] for step in history.steps(layer.key)]
         # Scaling the model or the step unit by unit couples two layers, as training does.
         self._lines = [
-            (axis, np.moveaxis(unit(np.moveaxis(matrix, axis, 1)), 1, axis))
+            (axis, unit(matrix) if axis else unit(matrix.T).T.copy())
             for matrix in [model, *steps[:1]]
             for axis in (0, 1)
             if matrix.shape[axis] >= SHORTEST_LINE
@@ -39,31 +40,46 @@ class CommonKnowledge:
         known += [a @ b.T @ c for a, b, c in product(steps[:2], repeat=3)]
         self._basis = orthonormal(self._without_lines(np.array(known, np.float32)))
 
-    def cut(self, rows: slice | np.ndarray) -> np.ndarray:
-        return cut(self._layer, rows, self._columns)
-
     def removed(self, matrices: np.ndarray) -> np.ndarray:
-        """A flat row for each matrix."""
+        """A flat row for each matrix. The matrices are overwritten."""
         return outside(self._without_lines(matrices), self._basis)
+
+    def compared(self, peers: np.ndarray) -> np.ndarray:
+        """What is left of each update: its cosines with these rests, and last, its energy."""
+        references = np.vstack([peers, self._basis]).T
+
+        def compare(rows: slice) -> np.ndarray:
+            updates = self._without_lines(cut(self._layer, rows, self._columns))
+            # The peers lie outside the basis, so an update's part in it need only be counted.
+            dots, known = np.hsplit(updates @ references, [len(peers)])
+            energy = np.maximum(np.vecdot(updates, updates) - np.vecdot(known, known), 0)
+            return np.column_stack([dots / np.sqrt(np.maximum(energy, ROUNDING))[:, None], energy])
+
+        return in_batches(len(self._layer.unit), compare)
 
     def _narrowed(self, rows: np.ndarray) -> np.ndarray:
         return rows.reshape(-1, *self._layer.shape)[:, :, : self._columns]
 
     def _without_lines(self, matrices: np.ndarray) -> np.ndarray:
-        rest = matrices.copy()
+        scratch = np.empty_like(matrices)
         for axis, lines in self._lines:
-            along = np.einsum("nrc,rc->nr" if axis else "nrc,rc->nc", rest, lines)
-            rest -= np.expand_dims(along, axis + 1) * lines
-        return rest.reshape(len(rest), -1)
+            along = np.einsum("nrc,rc->nr" if axis else "nrc,rc->nc", matrices, lines)
+            matrices -= np.multiply(np.expand_dims(along, axis + 1), lines, out=scratch)
+        return matrices.reshape(len(matrices), -1)
 
 
 def cut(layer: Layer, rows: slice | np.ndarray, columns: int) -> np.ndarray:
     """Updates as matrices of unit length, without the weights that were merely set to zero."""
     updates, sent = (
-        a[rows].reshape(-1, *layer.shape)[:, :, :columns] for a in (layer.unit, layer.sent)
+        block.reshape(-1, *layer.shape)[:, :, :columns]
+        for block in (layer.unit[rows], layer.sent[slice(1) if layer.shared else rows])
     )
-    pruned = abs(updates * layer.length[rows, None, None].astype(np.float32) + sent) < 1e-5 * abs(
-        sent
-    )
-    flat = np.where(pruned, 0, updates).reshape(len(updates), -1)
-    return np.asarray(unit(flat) * ~layer.unchanged[rows, None]).reshape(updates.shape)
+    matrices = updates * layer.length[rows, None, None].astype(np.float32)
+    matrices += sent
+    pruned = np.abs(matrices, out=matrices) < 1e-5 * abs(sent)
+    matrices[:] = updates
+    if pruned.any():
+        matrices[pruned] = 0
+    lengths = length(matrices.reshape(len(matrices), -1)) * ~layer.unchanged[rows]
+    matrices *= ratio(1, lengths * (lengths > 1e-20)).astype(np.float32)[:, None, None]
+    return np.asarray(matrices)

@@ -4,7 +4,7 @@ It is written in NumPy so that a server needs no deep-learning framework in memo
 its gradients against PyTorch's.
 """
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -35,9 +35,11 @@ class Dagmm:
         self._moments = np.zeros((2, len(self.parameters)))
 
     def layers(self) -> list[np.ndarray]:
-        ends = np.cumsum([rows * columns for rows, columns in self._shapes])
-        pieces = np.split(self.parameters, ends[:-1])
-        return [piece.reshape(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
+        spans = pairwise(accumulate((rows * columns for rows, columns in self._shapes), initial=0))
+        return [
+            self.parameters[start:stop].reshape(shape)
+            for (start, stop), shape in zip(spans, self._shapes, strict=True)
+        ]
 
     def features(self, x: np.ndarray, extra: np.ndarray) -> np.ndarray:
         """Equations 6 and 7: Z = [code, reconstruction errors, extra features]."""

@@ -1,10 +1,10 @@
 """The default detector: every check gives evidence, and the ledger gives standings."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from logging import getLogger
 
 from flwr_freerider.detection.base import Case, Detector, Finding, Update
+from flwr_freerider.detection.batches import serial_blas
 from flwr_freerider.detection.checks.base import Check
 from flwr_freerider.detection.evidence import Abstain, Evidence, Idle
 from flwr_freerider.detection.ledger import Ledger
@@ -28,6 +28,7 @@ class DefaultDetector(Detector):
         self._ledger = Ledger(false_accusation_rate, require_work)
         self._abstentions: dict[str, Abstain] = {}
 
+    @serial_blas()
     def inspect(self, updates: Sequence[Update]) -> list[Finding]:
         standings = [self._ledger.standing(update.node_id) for update in updates]
         round = Round(updates[0].round, updates, standings)
@@ -36,14 +37,13 @@ class DefaultDetector(Detector):
             answer = _answer(check, round)
             if isinstance(answer, Abstain):
                 self._abstentions[name] = answer
-                continue
-            for said, evidence in zip(round.evidence, answer, strict=True):
-                said.update({name: evidence} if evidence else {})
+            else:
+                round.hear(name, answer)
         findings, idle = [], round.unchanged & round.received(Idle)
         for row, node in enumerate(round.nodes):
-            finding = self._ledger.enter(round.number, node, round.evidence[row])
-            scores = round.scores[row] | finding.scores
-            findings.append(replace(finding, scores=scores, unchanged=bool(idle[row])))
+            one = self._ledger.enter(round.number, node, round.evidence[row])
+            scores = round.scores[row] | one.scores
+            findings.append(Finding(one.flagged, one.reason, scores, one.excuse, bool(idle[row])))
         return findings
 
     def assess(self, case: Case) -> Assessment:
@@ -86,7 +86,8 @@ def _answer(check: Check, round: Round) -> list[Evidence | None] | Abstain:
         if isinstance(answer, Abstain):
             return answer
         answer = list(answer)
-        if len(answer) != len(round) or not all(isinstance(e, Evidence | None) for e in answer):
+        kinds = set(map(type, answer))
+        if len(answer) != len(round) or not all(issubclass(k, Evidence | None) for k in kinds):
             raise TypeError("`examine` must give a PValue, Strike, Abstain or None for each update")
     except FreeRiderError:
         raise

@@ -113,11 +113,12 @@ class DeltaDagmm(Detector):
         """Equation 5, with k the inverse of the round's median RMS."""
         key = self._output_layer(updates)
         x = np.array([_thinned(u.delta(key) if self._treatment else u.reply[key]) for u in updates])
-        sizes = np.sqrt(np.mean(x[trusted] ** 2, axis=1))
+        sizes = np.sqrt(np.vecdot(x, x)[trusted] / x.shape[1])
         scale = np.median(sizes) or sizes.max() or 1.0
-        return np.asarray(
-            np.clip(x / scale, -LARGEST_VALUE, LARGEST_VALUE) + OFFSET * self._treatment
-        )
+        x /= scale
+        np.clip(x, -LARGEST_VALUE, LARGEST_VALUE, out=x)
+        x += OFFSET * self._treatment
+        return x
 
     def _extras(self, x: np.ndarray) -> np.ndarray:
         if self._extra is None:
@@ -171,8 +172,8 @@ def _core(z: np.ndarray) -> np.ndarray:
 
 
 def _finding(energy: float, threshold: float) -> Finding:
-    flagged = energy > threshold
-    reason = (
-        f"its output layer was unusual (energy {energy:.3g}, over the limit of {threshold:.3g})"
-    )
-    return Finding(flagged, reason * flagged, {"energy": energy, "threshold": threshold})
+    scores = {"energy": energy, "threshold": threshold}
+    if not energy > threshold:
+        return Finding(scores=scores)
+    figures = f"energy {energy:.3g}, over the limit of {threshold:.3g}"
+    return Finding(True, f"its output layer was unusual ({figures})", scores)

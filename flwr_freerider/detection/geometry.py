@@ -1,11 +1,9 @@
 """Linear algebra on stacks of rows, one row for each client."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-
-BATCH = 32  # rows: enough to hide the cost of each call, few enough for the cache
 
 
 def ratio(top: np.ndarray | float, bottom: np.ndarray | float, otherwise: float = 0) -> np.ndarray:
@@ -48,11 +46,6 @@ def outside(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
 def mixing(mixes: int, lines: int) -> np.ndarray:
     """A fixed Gaussian matrix, for random mixes of so many lines."""
     return np.random.default_rng(0).standard_normal((mixes, lines), np.float32)
-
-
-def in_batches(count: int, compute: Callable[[slice], np.ndarray]) -> np.ndarray:
-    """Compute so many rows a few at a time, which bounds the memory of what lies between."""
-    return np.concatenate([compute(slice(at, at + BATCH)) for at in range(0, count, BATCH)])
 
 
 def spread_evenly(rows: np.ndarray, most: int) -> np.ndarray:

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from flwr_freerider.detection.base import Update
-from flwr_freerider.detection.geometry import in_batches, length, outside, ratio
+from flwr_freerider.detection.batches import fill, in_batches
+from flwr_freerider.detection.geometry import length, outside, ratio
 from flwr_freerider.detection.history import gather
 
 SINGLE_PRECISION = float(np.finfo(np.float32).eps)
@@ -24,6 +25,7 @@ class Layer:
         length: The length of its update.
         precision: The relative spacing of its reply's numbers: single, half or bfloat16.
         constant: Whether its reply is one number repeated.
+        density: The share of the weights that changed.
     """
 
     def __init__(self, updates: Sequence[Update], key: str, index: np.ndarray) -> None:
@@ -34,28 +36,33 @@ class Layer:
         self.sent = np.broadcast_to(sent, (len(updates), index.size))
         self.sent_length = np.broadcast_to(length(sent), len(updates))
 
-        # One buffer holds the replies, then their changes, then those changes' directions.
-        self.unit = rows = np.empty(self.sent.shape, np.float32)
-        for number in range(len(updates)):
-            rows[number] = self.reply(number)
-        bits = np.bitwise_or.reduce(rows.view(np.uint32), axis=1)
+        self.unit = np.empty(self.sent.shape, np.float32)
+        bits, constant, self.length, changed = in_batches(len(updates), self._read).T.copy()
+        bits = bits.astype(np.uint32)
         self.precision = np.select(
             [bits & 0x1FFF != 0, bits & 0xFFFF != 0], [SINGLE_PRECISION, 2**-10], 2**-7
         )
-        self.constant = (rows[:, 0] == rows[:, -1]) & (index.size > 4)
-        self.constant[self.constant] = np.ptp(rows[self.constant], axis=1) == 0
-        rows -= sent
-        self.length = length(rows)
-        rows *= ratio(1, self.length).astype(np.float32)[:, None]
+        self.constant, self.density = constant > 0, changed / self.weights
 
     def reply(self, row: int) -> np.ndarray:
         return gather(self._updates[row].reply[self.key], self._index)
 
-    @cached_property
-    def density(self) -> np.ndarray:
-        """The share of the weights that changed."""
-        counts = in_batches(len(self.unit), lambda rows: (self.unit[rows] != 0).sum(axis=1))
-        return np.asarray(counts / self.weights)
+    def along(self, vectors: np.ndarray) -> np.ndarray:
+        """Each direction's dot product with a vector, or with each of several rows."""
+        return in_batches(len(self.unit), lambda rows: self.unit[rows] @ vectors.T)
+
+    def _read(self, rows: slice) -> np.ndarray:
+        """These rows hold the replies, then their changes, then those changes' directions."""
+        block = self.unit[rows]
+        fill(block, [u.reply[self.key] for u in self._updates[rows]], self._index.ravel())
+        bits = np.bitwise_or.reduce(block.view(np.uint32), axis=1)
+        constant = (block[:, 0] == block[:, -1]) & (self.weights > 4)
+        constant[constant] = np.ptp(block[constant], axis=1) == 0
+        block -= self.sent[rows]
+        lengths = length(block)
+        block *= ratio(1, lengths).astype(np.float32)[:, None]
+        changed = list(map(np.count_nonzero, block != 0))
+        return np.column_stack([bits, constant, lengths, changed])
 
     @cached_property
     def unchanged(self) -> np.ndarray:
@@ -69,7 +76,7 @@ class Layer:
 
     def explained_by(self, basis: np.ndarray) -> np.ndarray:
         """Whether each update is well above rounding, and only rounding lies outside the basis."""
-        found = length(self.unit @ basis.T) > 0.999
+        found = length(self.along(basis)) > 0.999
         rest = length(outside(self.unit[found], basis))
         found[found] = rest <= np.minimum(self.rounding[found], 0.002)
         return np.asarray(found)

@@ -63,7 +63,8 @@ class Ledger:
 
     def enter(self, round: int, node_id: int, evidence: Mapping[str, Evidence]) -> Finding:
         """Take one round's evidence on a client, by check, and say what it means for the update."""
-        record, said = self._records.setdefault(node_id, Record()), list(evidence.values())
+        record = self._records[node_id] = self._records.get(node_id) or Record()
+        said = list(evidence.values())
         strikes = [one for one in said if isinstance(one, Strike) and one.convicts]
         chances = {name: one for name, one in evidence.items() if isinstance(one, PValue)}
         record.strikes = record.strikes + 1 if strikes else max(0, record.strikes - STRIKE_FADE)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flwr_freerider.detection.common_knowledge import CommonKnowledge
-from flwr_freerider.detection.geometry import in_batches, unit
+from flwr_freerider.detection.geometry import unit
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.peers import Bank
 from flwr_freerider.detection.round import Round
@@ -42,9 +42,4 @@ class Resemblance:
 def _compared(round: Round, layer: Layer, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
     known = CommonKnowledge(round.history, layer, bank.columns(layer, round))
     peers = unit(known.removed(bank.blocks[layer.key].astype(np.float32)))
-
-    def compare(rows: slice) -> np.ndarray:
-        rest = known.removed(known.cut(rows))
-        return np.column_stack([unit(rest) @ peers.T, np.vecdot(rest, rest)])
-
-    return in_batches(len(round), compare), peers @ peers.T
+    return known.compared(peers), peers @ peers.T

@@ -1,5 +1,6 @@
 """One round's updates, with what several checks need computed once."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import compress
@@ -7,6 +8,7 @@ from itertools import compress
 import numpy as np
 
 from flwr_freerider.detection.base import Update
+from flwr_freerider.detection.batches import in_batches
 from flwr_freerider.detection.coherence import Coherence, coherence
 from flwr_freerider.detection.evidence import Evidence, Strike
 from flwr_freerider.detection.geometry import (
@@ -39,6 +41,7 @@ class Round:
         self.history = updates[0].history
         self.evidence: list[dict[str, Evidence]] = [{} for _ in updates]  # by check, so far
         self.scores: list[dict[str, float]] = [{} for _ in updates]
+        self._rows_given: dict[type, list[int]] = defaultdict(list)  # by kind of evidence
 
     def __len__(self) -> int:
         return len(self.updates)
@@ -90,13 +93,18 @@ class Round:
     @cached_property
     def sketch(self) -> np.ndarray:
         """A few mixes of each update's direction, which keep the distances between directions."""
-        return unit(sketched([layer.unit for layer in self.layers]))
+        return unit(self._mixes.sum(axis=1))
 
     @cached_property
     def reply_sketch(self) -> np.ndarray:
         sent = sketched([layer.sent[: layer.shared or None] for layer in self.layers])
-        lengths = [layer.length for layer in self.layers]
-        return np.asarray(sent + sketched([layer.unit for layer in self.layers], lengths))
+        lengths = np.column_stack([layer.length for layer in self.layers]).astype(np.float32)
+        return np.asarray(sent + (self._mixes * lengths[:, :, None]).sum(axis=1))
+
+    @cached_property
+    def _mixes(self) -> np.ndarray:
+        """By client, layer and mix."""
+        return in_batches(len(self), lambda rows: _mixed([one.unit[rows] for one in self.layers]))
 
     @cached_property
     def stale(self) -> dict[Layer, np.ndarray]:
@@ -133,9 +141,18 @@ class Round:
         """Each update's length, as a share of what is usual among the fresh ones."""
         return ratio(self.length, np.median(self.length[self.fresh]) if self.fresh.any() else 0, 1)
 
+    def hear(self, check: str, answer: Sequence[Evidence | None]) -> None:
+        for row, evidence in enumerate(answer):
+            if evidence:
+                self.evidence[row][check] = evidence
+                self._rows_given[type(evidence)].append(row)
+
     def received(self, kind: type[Evidence]) -> np.ndarray:
         """Whether a check before this one has given such evidence."""
-        return np.array([any(isinstance(e, kind) for e in said.values()) for said in self.evidence])
+        found = np.zeros(len(self), bool)
+        for given, rows in self._rows_given.items():
+            found[rows] |= issubclass(given, kind)
+        return found
 
     def unsuspected(self) -> np.ndarray:
         """Fresh, not struck in this round, and from a client that is not convicted."""
@@ -153,12 +170,14 @@ class Round:
         return np.asarray(np.reshape(found, (-1, len(self))).any(axis=0))
 
 
-def sketched(blocks: Sequence[np.ndarray], scales: Sequence[np.ndarray] = ()) -> np.ndarray:
-    """Random mixes of the entries in all layers' blocks, whose rows may each have a scale."""
-    mixes = np.array([block @ mixing(SKETCH, block.shape[1]).T for block in blocks])
-    if scales:
-        mixes *= np.array(scales, np.float32)[:, :, None]
-    return np.asarray(np.sum([np.roll(mix, n, axis=1) for n, mix in enumerate(mixes)], axis=0))
+def sketched(blocks: Sequence[np.ndarray]) -> np.ndarray:
+    """Random mixes of the entries in all layers' blocks."""
+    return np.asarray(_mixed(blocks).sum(axis=1))
+
+
+def _mixed(blocks: Sequence[np.ndarray]) -> np.ndarray:
+    mixes = [block @ mixing(SKETCH, block.shape[1]).T for block in blocks]
+    return np.stack([np.roll(mix, n, axis=1) for n, mix in enumerate(mixes)], axis=1)
 
 
 def _wholly_unchanged(update: Update) -> bool:

@@ -48,11 +48,11 @@ class WhiteUpdate:
         lengths = length(np.column_stack([layer.length[peers] for layer in self.deltas]))
         return float(ratio(length(np.hstack([*self.deltas.values()])), np.quantile(lengths, 0.25)))
 
-    def is_faint(self, peers: np.ndarray) -> bool:
+    def is_faint(self, loudness: float) -> bool:
         """Whether a real update under it would give twice the signal that shows training."""
         weights = sum(layer.weights for layer in self.deltas)
         needed = 2 * SIGNAL * math.sqrt(2 * (PEERS + STEPS) * len(self.deltas))
-        return self.loudness(peers) <= min(LOUDEST_FAINT, (IN_PEERS_SPAN * weights / needed) ** 0.5)
+        return loudness <= min(LOUDEST_FAINT, (IN_PEERS_SPAN * weights / needed) ** 0.5)
 
     def may_be_rounding(self) -> bool:
         """Whether the reply is so coarsely quantised that its update may be just rounding error."""
@@ -91,7 +91,7 @@ def training_span(round: Round, layer: Layer, peers: np.ndarray) -> np.ndarray:
     span = np.array([*layer.unit[spread_evenly(peers, PEERS)], *steps])
     # Shrinking the model is no sign of training, unless it is much of what the peers do.
     model = geometry.unit(layer.sent[:1])
-    decaying = np.median(layer.unit[peers] @ model.T) < -DECAY
+    decaying = np.median(layer.along(model[0])[peers]) < -DECAY
     return geometry.orthonormal(span if decaying else geometry.outside(span, model))
 
 
@@ -99,7 +99,7 @@ def _reverting(round: Round, layer: Layer, among: np.ndarray) -> list[WhiteUpdat
     """The model before plus noise would borrow the last step's coherence."""
     found = []
     for step in round.history.steps(layer.key, as_sent=True)[:1]:
-        undone = ratio(-(layer.unit @ step) * layer.length, step @ step)
+        undone = ratio(-layer.along(step) * layer.length, step @ step)
         rows = among & (abs(undone - 1) < 0.05) & (layer.density > 0.95)
         for row in np.flatnonzero(rows).tolist():
             rest = (layer.unit[row] * layer.length[row] + step).astype(np.float32)

@@ -14,6 +14,7 @@ FEWEST_ROUNDS, PATIENCE = 3, 6
 WORKING, STILL_WORKING, UNPROVEN = 0.5, 0.35, 0.28
 FEWEST_PEERS, WEAKEST_PEERS = 5, 0.25  # among fewer or weaker, an honest score can be 0
 GRACE = 10  # rounds after it was last working
+STANDINGS = {standing.value: standing for standing in Standing}  # quicker than a call
 
 
 @dataclass
@@ -31,7 +32,7 @@ class WorkRecord:
 
     @property
     def standing(self) -> Standing:
-        return Standing(self.status)
+        return STANDINGS[self.status]
 
     @property
     def score(self) -> WorkScore | None:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from logging import getLogger
 
 import numpy as np
@@ -45,12 +46,12 @@ class Drill:
     def play(self, round: int, updates: Sequence[Update]) -> None:
         if not self._decoys:
             return
-        peers, keys = self._peers(updates)
-        self._see({key: peers[0].sent[key] for key in keys})
+        prepared = cache(partial(self._prepare, updates))
         for name, decoy in list(self._decoys.items()):
             rng = np.random.default_rng([round, *name.encode()])
-            view = View(round, self._seen[-1], self._seen, self._first_change, rng)
             try:
+                peers = prepared()
+                view = View(round, self._seen[-1], self._seen, self._first_change, rng)
                 with np.errstate(all="ignore"):
                     result = decoy.play(view, peers)
             except Exception as error:  # a drill must not cost the run
@@ -83,6 +84,11 @@ class Drill:
 
     def _decoy(self, name: str) -> Decoy:
         return Decoy(ATTACKS[name], copy.deepcopy(self._blank))
+
+    def _prepare(self, updates: Sequence[Update]) -> list[Update]:
+        peers, keys = self._peers(updates)
+        self._see({key: peers[0].sent[key] for key in keys})
+        return peers
 
     def _peers(self, updates: Sequence[Update]) -> tuple[list[Update], list[str]]:
         """A few real updates in miniature, and the arrays that such replies hold."""

@@ -39,6 +39,7 @@ class Report:
         self._excuses: Counter[str] = Counter()  # of replies
         self._settings: dict[str, object] = {}  # those options of the guard that the page shows
         self._standings: dict[int, Standing] = {}
+        self._tally: Counter[Standing] = Counter()  # of those
         self.notes: dict[str, list[int]] = {}
         self.names: dict[int, str] = {}
         self._pages: list[tuple[int, bytes]] = []  # compressed to tens of bytes an entry
@@ -111,9 +112,18 @@ class Report:
         known = self._standings.get(node_id, Standing.UNDECIDED)
         return Standing.CONVICTED if node_id in self.verdicts else known
 
+    def _counts(self) -> Counter[Standing]:
+        """The nodes of each standing, without a walk through them all."""
+        known = (self._standings[node] for node in self.verdicts if node in self._standings)
+        counts = self._tally - Counter(known)
+        return counts + Counter({Standing.CONVICTED: len(self.verdicts)})
+
     def _assess(self, node_id: int, assessment: Assessment) -> None:
         convicted = assessment.standing == Standing.CONVICTED
+        if before := self._standings.get(node_id):
+            self._tally[before] -= 1
         self._standings[node_id] = Standing.UNDECIDED if convicted else assessment.standing
+        self._tally[self._standings[node_id]] += 1
         for known in (self.verdicts, self.reasons, self.work):
             known.pop(node_id, None)
         if convicted or assessment.reason:
@@ -146,6 +156,7 @@ class Report:
     def _restore(self, state: State) -> None:
         self.verdicts, self.names = dict(state["verdicts"]), dict(state["names"]) | self.names
         self._standings = {node: Standing(standing) for node, standing in state["standings"]}
+        self._tally = Counter(self._standings.values())
         self.reasons = dict(state["reasons"])
         self.work = {node: WorkScore(*work) for node, work in state["work"]}
         self.checks = {name: CheckTally(**tally) for name, tally in state["checks"].items()}

@@ -15,6 +15,8 @@ from flwr_freerider.strategies.codec import to_record
 class SeededFedAvg(FedAvg):
     """FedAvg whose sample depends only on the seed and the round, so that runs repeat."""
 
+    _only_averages = True  # as `strategies/averages.py` asks
+
     def __init__(self, config: RunConfig, partitions: Mapping[int, int]) -> None:
         super().__init__(config.fraction, min_train_nodes=1, min_available_nodes=1)
         self._seed, self._partitions = config.seed, partitions
@@ -47,9 +49,10 @@ class SeededFedAvg(FedAvg):
         arrays: dict[str, Any] = dict.fromkeys(contents[0]["arrays"], 0)
         metrics = {name: 0.0 for name in contents[0]["metrics"] if name != self.weighted_by_key}
         for content, count in zip(contents, counts, strict=True):
-            for key in arrays:
-                arrays[key] += content["arrays"][key].numpy() * (count / total)
-            for name in metrics:
-                metrics[name] += content["metrics"][name] * (count / total)
+            for key, array in content["arrays"].items():
+                arrays[key] += array.numpy() * (count / total)
+            for name, value in content["metrics"].items():
+                if name in metrics:
+                    metrics[name] += value * (count / total)
         averages = {key: np.asarray(value) for key, value in arrays.items()}
         return to_record(averages), MetricRecord({**metrics})

@@ -76,7 +76,9 @@ class RunFolder:
                 )
         except OSError as error:
             raise FreeRiderError(f"cannot write {ledger}: {error.strerror}") from error
-        self._write_json("progress.json", federation.summary(), durable=False)
+        # Not indented, which would take Python's slow encoder in every round.
+        with replacing(self.path / "progress.json", durable=False) as file:
+            file.write(json.dumps(federation.summary()).encode() + b"\n")
 
     def finish(self, federation: Federation) -> None:
         from flwr_freerider.report.folder import read_folder
@@ -119,8 +121,8 @@ class RunFolder:
     def _write_config(self, config: RunConfig) -> None:
         self._write_json("config.json", {"format_version": FORMAT_VERSION, **config.options()})
 
-    def _write_json(self, name: str, content: dict[str, Any], *, durable: bool = True) -> None:
-        with replacing(self.path / name, durable=durable) as file:
+    def _write_json(self, name: str, content: dict[str, Any]) -> None:
+        with replacing(self.path / name) as file:
             file.write(json.dumps(content, indent=1).encode() + b"\n")
 
 

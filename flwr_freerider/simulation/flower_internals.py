@@ -8,7 +8,7 @@ from flwr.common.serde import recorddict_from_proto, recorddict_to_proto
 from flwr.proto.recorddict_pb2 import RecordDict as RecordDictProto
 
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.strategies.codec import NUMPY, decode, encode
+from flwr_freerider.strategies.codec import NUMPY, decode, encode, type_name
 
 if TYPE_CHECKING:
     from flwr.supercore.run import Run
@@ -39,7 +39,9 @@ class SharedArray(Array):
 
     def __init__(self, array: np.ndarray) -> None:
         data = np.frombuffer(encode(array), np.uint8)
-        self.__dict__.update(dtype=array.dtype.name, shape=array.shape, stype=NUMPY, _data=data)
+        self.__dict__.update(
+            dtype=type_name(array.dtype), shape=array.shape, stype=NUMPY, _data=data
+        )
 
     @property
     def data(self) -> bytes:

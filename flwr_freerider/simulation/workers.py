@@ -15,7 +15,8 @@ from flwr_freerider.simulation.clients import Call, Clients, failure
 from flwr_freerider.simulation.cluster import home_variables
 
 ATTEMPTS = 3
-Task = tuple[list[Call], int]  # a batch, and how often it has been tried
+Batch = tuple[Call, ...]  # Ray would serialise a list item by item
+Task = tuple[Batch, int]  # a batch, and how often it has been tried
 
 
 class Worker:
@@ -24,8 +25,8 @@ class Worker:
         os.environ.update(home)  # a local Ray is started with a temporary one
         gc.freeze()  # so that collections skip the objects of all that was imported
 
-    def run(self, calls: list[Call]) -> list[Call]:
-        return self._clients.run(calls) if calls else []
+    def run(self, calls: Batch) -> Batch:
+        return tuple(self._clients.run(calls)) if calls else ()
 
 
 class Workers:
@@ -47,7 +48,7 @@ class Workers:
     def run(self, batches: Sequence[list[Call]], timeout: float | None) -> Iterator[Call]:
         """The replies that arrive in time, in any order."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        waiting: deque[Task] = deque((batch, 0) for batch in batches)
+        waiting: deque[Task] = deque((tuple(batch), 0) for batch in batches)
         self._assign(waiting)
         while waiting or any(batch for _, (batch, _) in self._busy.values()):
             left = None if deadline is None else max(0, deadline - time.monotonic())
@@ -65,17 +66,17 @@ class Workers:
     def _hire(self) -> None:
         """A new actor first runs an empty batch, so one that cannot be placed never holds work."""
         actor = self._actor.remote(*self._arguments)
-        self._busy[actor.run.remote([])] = actor, ([], 0)
+        self._busy[actor.run.remote(())] = actor, ((), 0)
 
     def _assign(self, waiting: deque[Task]) -> None:
         while waiting and self._idle:
             actor, task = self._idle.pop(), waiting.popleft()
             self._busy[actor.run.remote(task[0])] = actor, task
 
-    def _collect(self, result: Any, waiting: deque[Task]) -> list[Call]:
+    def _collect(self, result: Any, waiting: deque[Task]) -> Sequence[Call]:
         actor, (batch, tries) = self._busy.pop(result)
         try:
-            answered: list[Call] = ray.get(result)
+            answered: Batch = ray.get(result)
         except RayError as error:
             self._failed_starts += not batch and isinstance(error, RayActorError)
             if self._failed_starts > ATTEMPTS * (len(self._busy) + len(self._idle) + 1):
@@ -85,7 +86,7 @@ class Workers:
             if tries + 1 < ATTEMPTS:
                 waiting.append((batch, tries + 1))
             elif len(batch) > 1:  # one of them kills its worker, and the rest should not suffer
-                waiting.extend(([call], tries) for call in batch)
+                waiting.extend(((call,), tries) for call in batch)
             else:
                 return [(failure(message, error), context) for message, context in batch]
             return []

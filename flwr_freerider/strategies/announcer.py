@@ -1,6 +1,5 @@
 """Telling the log, the round's metrics and the operator's callback what happened."""
 
-from collections import Counter
 from collections.abc import Callable
 from logging import ERROR, WARNING
 
@@ -23,8 +22,8 @@ class Announcer:
     def training(
         self, round: int, replies: list[Reply], before: dict[int, Standing]
     ) -> dict[str, int]:
-        """Announce a round that began with the standings `before`, and return its counts."""
-        standings = Counter(self._report.standings.values())
+        """Announce a round whose nodes had the standings `before`, and return its counts."""
+        standings = self._report._counts()
         counts = {
             "flagged-replies": sum(reply.flagged for reply in replies),
             "free-riders": standings[Standing.CONVICTED],
@@ -65,8 +64,8 @@ class Announcer:
     def _changes(self, round: int, before: dict[int, Standing]) -> list[StandingChanged]:
         return [
             self.change(round, node, earlier)
-            for node, now in sorted(self._report.standings.items())
-            if (earlier := before.get(node, Standing.UNDECIDED)) != now
+            for node, earlier in sorted(before.items())
+            if earlier != self._report._standing(node)
         ]
 
     @staticmethod

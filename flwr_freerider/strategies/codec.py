@@ -35,15 +35,9 @@ def decode(data: bytes) -> np.ndarray:
     start += struct.unpack_from(width, data, 8)[0]
     if start > MAX_HEADER:
         raise MalformedError("has no valid header")
-    shape, fortran, dtype = _parse_header(bytes(data[:start]))
-    if dtype.kind not in "buif" or dtype.itemsize > 8:
-        raise MalformedError("is not of a real number type")
-    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(data) - start:
-        raise MalformedError(f"has {len(data) - start} bytes, which its header contradicts")
+    shape, fortran, dtype = _layout(bytes(data[:start]), len(data) - start)
     try:
-        return np.frombuffer(data, dtype, offset=start).reshape(
-            shape, order="F" if fortran else "C"
-        )
+        return np.ndarray(shape, dtype, data, start, order="F" if fortran else "C")
     except (ValueError, TypeError) as error:
         raise MalformedError("has an impossible shape") from error
 
@@ -53,7 +47,22 @@ def encode(array: np.ndarray) -> bytes:
     return _header(array.shape, array.dtype.str) + np.ascontiguousarray(array).data
 
 
+@lru_cache(maxsize=64)
+def type_name(dtype: np.dtype) -> str:
+    """NumPy works it out anew each time, which takes longer than decoding an array."""
+    return dtype.name
+
+
 @lru_cache(maxsize=4096)
+def _layout(header: bytes, size: int) -> tuple[tuple[int, ...], bool, np.dtype]:
+    shape, fortran, dtype = _parse_header(header)
+    if dtype.kind not in "buif" or dtype.itemsize > 8:
+        raise MalformedError("is not of a real number type")
+    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != size:
+        raise MalformedError(f"has {size} bytes, which its header contradicts")
+    return shape, fortran, dtype
+
+
 def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
     stream = io.BytesIO(header)
     readers = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
@@ -87,7 +96,7 @@ def tensors_of(record: ArrayRecord) -> Tensors:
 
 
 def to_array(array: np.ndarray) -> Array:
-    return Array(array.dtype.name, array.shape, NUMPY, encode(array))
+    return Array(type_name(array.dtype), array.shape, NUMPY, encode(array))
 
 
 def to_record(weights: Weights) -> ArrayRecord:

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from flwr.app import Array, ArrayRecord
 
-from flwr_freerider.strategies.codec import NUMPY, decode, encode, to_array
+from flwr_freerider.strategies.codec import NUMPY, decode, encode, to_array, type_name
 from flwr_freerider.strategies.reply import Reply
 
 Maker = Callable[[], np.ndarray]
@@ -16,7 +16,7 @@ Maker = Callable[[], np.ndarray]
 
 class DeferredArray(Array):
     def __init__(self, dtype: np.dtype, shape: tuple[int, ...], make: Maker):
-        self.__dict__.update(dtype=dtype.name, shape=shape, stype=NUMPY, _make=make)
+        self.__dict__.update(dtype=type_name(dtype), shape=shape, stype=NUMPY, _make=make)
 
     def numpy(self) -> np.ndarray:
         return np.asarray(self.__dict__["_make"]())

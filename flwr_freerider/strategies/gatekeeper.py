@@ -95,8 +95,9 @@ class Gatekeeper:
         self, replies: list[Reply], aggregator: Aggregator[Result]
     ) -> tuple[Result | None, dict[str, int]]:
         """One round, from the replies to the wrapped strategy's result and the guard's counts."""
-        outbox, before = self._outboxes["train"], self.report.standings
+        outbox = self._outboxes["train"]
         replies = outbox.match(replies)
+        before = {reply.node_id: self.report._standing(reply.node_id) for reply in replies}
         validation.check_counts(replies, stock=self._stock)
         self._reader.read([reply for reply in replies if reply.status != "missing"])
 

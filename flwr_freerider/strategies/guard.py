@@ -14,6 +14,7 @@ from flwr.serverapp.strategy import FedAvg, Result, Strategy
 from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
 
 from flwr_freerider.report.entry import Phase
+from flwr_freerider.strategies.averages import is_plain_average, unmarked
 from flwr_freerider.strategies.base import Guard
 from flwr_freerider.strategies.codec import Tensors, tensors_of
 from flwr_freerider.strategies.deferred import settled
@@ -87,6 +88,9 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
             return settled(arrays) if isinstance(arrays, ArrayRecord) else arrays, metrics
 
         aggregator = self._aggregator("train", aggregate, _model_in)
+        if is_plain_average(self.strategy) and not aggregator.privacy:
+            envelope = replace(envelope, read_only=True)
+            aggregator = replace(aggregator, unmark=unmarked)
         result, counts = self._gatekeeper.train(read, aggregator)
         self._lost_a_round |= result is None
         arrays, metrics = result or (None, None)

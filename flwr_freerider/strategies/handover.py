@@ -20,6 +20,7 @@ from flwr_freerider.strategies.codec import Tensors, readable
 from flwr_freerider.strategies.privacy import Privacy
 from flwr_freerider.strategies.reply import Reply, kept, quoted
 from flwr_freerider.strategies.rollback import Checkpoint
+from flwr_freerider.strategies.sent import Mark
 
 Result = TypeVar("Result")
 
@@ -39,6 +40,8 @@ class Aggregator(Generic[Result]):
     model_in: Callable[[Result], Tensors]
     strategies: list[object]  # the wrapped one, and those that it wraps
     privacy: Privacy | None
+    # Takes marks out of a result. Only a strategy that is a plain weighted average has it.
+    unmark: Callable[[Result, dict[str, Mark]], Result] | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Handover:
     stock: bool
     max_count_ratio: float
     trusted: frozenset[int]
-    unmark: Callable[[list[Reply]], None]
+    unmark: Callable[[list[Reply], bool], dict[str, Mark]]
     note: Callable[[str], None]
 
     def run(
@@ -120,7 +123,7 @@ class _Attempts(Generic[Result]):
         self, replies: list[Reply], aggregator: Aggregator[Result], handover: Handover
     ) -> None:
         self._replies, self._aggregator, self._handover = replies, aggregator, handover
-        self._raised: dict[str, bool] = {}  # by offer
+        self._raised: dict[tuple[Any, ...], bool] = {}  # by offer
         self._unanimous = len({(r.form, r.parts, r.names) for r in kept(replies)}) < 2 and not any(
             reply.doubt or reply.status in ("excluded", "rejected") for reply in replies
         )
@@ -133,7 +136,7 @@ class _Attempts(Generic[Result]):
 
     def succeed(self, *, mended: bool) -> bool:
         usable = kept(self._replies)
-        self._handover.unmark(usable)
+        left_in = self._handover.unmark(usable, bool(self._aggregator.unmark)) if usable else {}
         if privacy := self._aggregator.privacy if mended else None:
             offer = privacy.complete(usable, usable[0].sent.arrays if usable else {})
         else:  # with the errors, in the order in which they came
@@ -141,30 +144,32 @@ class _Attempts(Generic[Result]):
         emptied = not usable and any(reply.status != "missing" for reply in self._replies)
         if emptied or (privacy and not offer):
             return False
-        terms = repr([bool(privacy), *map(_terms, offer)])
+        terms = (bool(privacy), *map(_terms, offer))
         if terms not in self._raised:
-            self._raised[terms] = self._raises(offer)
+            self._raised[terms] = self._raises(offer, left_in)
             if not self._raised[terms] and not self.flaw:
                 return True
             self._checkpoint.roll_back()
         self.last_raised = self._raised[terms]
         return False
 
-    def _raises(self, offer: list[Reply]) -> bool:
+    def _raises(self, offer: list[Reply], left_in: dict[str, Mark]) -> bool:
         try:
             self.result = result = self._aggregator.aggregate(offer)
         except Exception as error:
             log(DEBUG, "The wrapped strategy raised:", exc_info=error)
             self.errors.append(error)
             return True
+        if left_in and self._aggregator.unmark:
+            self.result = result = self._aggregator.unmark(result, left_in)
         is_bare = self._handover.monitoring and self._unanimous and not self._aggregator.privacy
         self.flaw = "" if is_bare else _flaw(self._aggregator.model_in(result), kept(offer))
         return False
 
 
 def _terms(reply: Reply) -> tuple[Any, ...]:
-    types = [dtype for key, (dtype, _) in reply.replacements.items()]
-    return id(reply.source), reply.count, len(reply.surplus), hash(tuple(reply.tensors)), types
+    types = [dtype for dtype, _ in reply.replacements.values()]
+    return id(reply.source), repr(reply.count), len(reply.surplus), *reply.tensors, *types
 
 
 def _flaw(aggregate: Tensors, replies: list[Reply]) -> str:

@@ -69,10 +69,11 @@ class Judge:
 
     def note_unjudged(self, replies: list[Reply]) -> None:
         """Give a standing to each node that had no reply judged in this round."""
-        settled = {r.node_id for r in replies if r.finding} | self._report.free_riders
-        for reply in (reply for reply in replies if reply.node_id not in settled):
+        judged, convicted = {r.node_id for r in replies if r.finding}, self._report.verdicts
+        for reply in (r for r in replies if r.node_id not in judged and r.node_id not in convicted):
             if reply.status == "missing":
-                self._report._standings.setdefault(reply.node_id, Standing.UNDECIDED)
+                if reply.node_id not in self._report._standings:
+                    self._report._assess(reply.node_id, Assessment())
             else:
                 cause = reply.unjudged
                 cause = cause if cause.endswith(".") else f"Its latest reply was not read: {cause}."
@@ -145,7 +146,8 @@ def _cut(weights: Weights, layout: Layout) -> Weights:
 def _comparable(replies: list[Reply], layout: Layout) -> list[Reply]:
     """The replies that can be judged. Each of the others is told why not."""
     fitting = {sent: _covers(sent, layout) for sent in {reply.sent for reply in replies}}
-    hiding = {reply for reply in replies if _may_train_elsewhere(reply, layout)}
+    wider = {sent: _reaches_beyond(sent, layout) for sent in fitting}
+    hiding = {reply for reply in replies if reply.others or reply.oddities or wider[reply.sent]}
     # Arrays that stay as they were sent say nothing of a reply whose training lies in others.
     moved = {r: _moved(r, layout) if hiding and fitting[r.sent] else [] for r in replies}
     moves = Counter(key for keys in moved.values() for key in keys)
@@ -182,12 +184,9 @@ def _covers(sent: SentModel, layout: Layout) -> bool:
     )
 
 
-def _may_train_elsewhere(reply: Reply, layout: Layout) -> bool:
-    sent = reply.sent
-    return (
-        bool(reply.others or reply.oddities)
-        or len(sent.arrays) < len(sent.keys)
-        or any(layout.get(key) != sent.weights[key].shape for key in sent.matrices)
+def _reaches_beyond(sent: SentModel, layout: Layout) -> bool:
+    return len(sent.arrays) < len(sent.keys) or any(
+        layout.get(key) != sent.weights[key].shape for key in sent.matrices
     )
 
 
@@ -201,7 +200,6 @@ def _weights(reply: Reply) -> Weights:
     weights = dict(reply.weights)
     for key, mark in reply.sent.marks.items() if reply.late else ():
         if key in weights:
-            share, _ = measure(reply.sent, [reply], key)
-            own = Mark(mark.places, share * mark.offsets)
+            own = Mark(mark.places, measure(reply.sent, [reply], key).share * mark.offsets)
             weights[key] = without(own, weights[key], weights[key].dtype)
     return weights

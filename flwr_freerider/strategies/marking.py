@@ -8,7 +8,7 @@ from flwr_freerider.detection.history import History
 from flwr_freerider.storage import State
 from flwr_freerider.strategies.codec import Tensors, decode, encode
 from flwr_freerider.strategies.decoders import Decoder, Step
-from flwr_freerider.strategies.marks import difference, returned, without
+from flwr_freerider.strategies.marks import Trace, difference, returned, without
 from flwr_freerider.strategies.meaning import carries
 from flwr_freerider.strategies.reply import Reply, is_quorum
 from flwr_freerider.strategies.sent import Mark, Parcel, SentModel
@@ -27,6 +27,7 @@ class Marker:
         self._born_zero: set[str] = set()  # their zeros are weights that nothing has moved yet
         self._credit: dict[str, int] = {}
         self._latest: tuple[Tensors, SentModel, dict[str, bytes]] = ({}, SentModel(), {})
+        self._measured: tuple[object, dict[str, Trace]] = None, {}
 
     @property
     def forgotten(self) -> set[str]:
@@ -58,8 +59,11 @@ class Marker:
 
     def learn(self, replies: list[Reply]) -> None:
         """See which arrays these unsuspected replies build on, and which marks they bring back."""
-        if not self._history.marking or not replies:
-            return
+        if self._history.marking and replies:
+            self._learn(replies)
+        self._measured = None, {}  # it holds the round's replies
+
+    def _learn(self, replies: list[Reply]) -> None:
         sent = min(replies, key=lambda reply: reply.late).sent
         replies = [reply for reply in replies if reply.sent is sent]
         for key in sent.matrices:
@@ -76,22 +80,32 @@ class Marker:
         beside = [reply for reply in replies if reply.others or reply.oddities]
         if 2 * len(beside) > len(replies):
             self._carried -= copied(beside[0])
-        for key, share in returned(sent, _builders(replies)).items():
-            self._credit[key] = min(self._credit.get(key, 0) + (1 if share else -1), MOST_CREDIT)
+        for key, trace in self._returned(sent, _builders(replies)).items():
+            credit = self._credit.get(key, 0) + (1 if trace.share else -1)
+            self._credit[key] = min(credit, MOST_CREDIT)
 
-    def take_out(self, replies: list[Reply]) -> None:
-        """Arrange for the wrapped strategy to get these replies without the marks."""
+    def take_out(self, replies: list[Reply], averaged: bool) -> dict[str, Mark]:
+        """Arrange for the wrapped strategy to get these replies without the marks.
+
+        If all it does is average them, most marks stay in, and their average is returned instead.
+        """
+        averaged = averaged and not self._step and _are_regular(replies)
+        left_in = {}
         for sent in {reply.sent for reply in replies if reply.sent.marks}:
             group = _builders([reply for reply in replies if reply.sent is sent])
-            for key, share in returned(sent, group).items():
+            for key, trace in self._returned(sent, group).items():
                 # A step from a marked model holds, with the other sign, what did not come back.
-                amount = (share - 1) / self._step.scale if self._step else share
+                amount = (trace.share - 1) / self._step.scale if self._step else trace.share
                 mark = Mark(sent.marks[key].places, amount * sent.marks[key].offsets)
+                if averaged and len(group) == len(replies) and _survives_averaging(sent, key):
+                    left_in[key] = Mark(mark.places, trace.present * mark.offsets)
+                    continue
                 for reply in group:
                     if key in reply.weights and (amount or key in reply.replacements):
                         array = reply.arrays[key]
                         dtype = reply.replacements.get(key, (array.dtype,))[0]
                         reply.replacements[key] = dtype, partial(without, mark, array, dtype)
+        return left_in
 
     def state(self) -> State:
         return {
@@ -104,6 +118,24 @@ class Marker:
         self._carried, self._credit = set(state["carried"]), dict(state["credit"])
         self._born_zero = set(state["born_zero"])
         self._latest = {}, SentModel(), {}
+
+    def _returned(self, sent: SentModel, replies: list[Reply]) -> dict[str, Trace]:
+        """Those that are aggregated are usually those that are learned from."""
+        terms = sent, replies, [reply.weight for reply in replies]
+        if terms != self._measured[0]:
+            self._measured = terms, returned(sent, replies)
+        return self._measured[1]
+
+
+def _are_regular(replies: list[Reply]) -> bool:
+    """So that each one's part in an average is known."""
+    return not any(r.oddities or r.doubt or r.remarks or r.replacements for r in replies)
+
+
+def _survives_averaging(sent: SentModel, key: str) -> bool:
+    """Rounding would lose a mark in half precision, and leave specks where zeros were."""
+    array = sent.arrays[key]
+    return array.itemsize > 2 and bool(array.take(sent.marks[key].places).all())
 
 
 def _builders(replies: list[Reply]) -> list[Reply]:

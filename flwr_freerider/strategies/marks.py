@@ -1,13 +1,23 @@
 """The arithmetic of marks: finding them, measuring what came back, and taking them out."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from flwr_freerider.detection.batches import fill, in_batches, serial_blas
 from flwr_freerider.strategies.reply import Reply, shares
 from flwr_freerider.strategies.sent import Mark, SentModel
 
 DOUBT = 3  # standard errors by which a measured share must differ from the expected one
+
+
+class Trace(NamedTuple):
+    """What came back of one mark."""
+
+    share: float
+    error: float  # the share's standard error
+    present: np.ndarray  # for each place, the share of the replies that have not set it to zero
 
 
 def without(mark: Mark, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -18,35 +28,46 @@ def without(mark: Mark, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return copy
 
 
-def measure(sent: SentModel, replies: list[Reply], key: str) -> tuple[float, float]:
-    """The share of an array's mark that is in the replies' mean, and its standard error."""
-    mark = sent.marks[key]
-    start = sent.arrays[key].take(mark.places).astype(np.float64)
-    moved, present = np.zeros_like(start), np.zeros_like(start)
-    for reply, share in zip(replies, shares(replies), strict=True):
-        values = reply.weights[key].take(mark.places)
-        moved += share * values
-        present += share if values.all() else share * (values != 0)
-    moved -= present * start
+@serial_blas()
+def measure(sent: SentModel, replies: list[Reply], key: str) -> Trace:
+    """What the replies' mean holds of an array's mark."""
+    mark, weights = sent.marks[key], shares(replies)
+    start = sent.arrays[key].take(mark.places)
+
+    def sums(rows: slice) -> np.ndarray:
+        arrays = [reply.weights[key] for reply in replies[rows]]
+        values = np.empty((len(arrays), len(start)), mark.offsets.dtype)
+        fill(values, arrays, mark.places)
+        own, held = weights[rows].astype(values.dtype), values != 0
+        values -= start
+        if held.all():
+            return np.array([[own @ values, np.full(len(start), weights[rows].sum())]], float)
+        return np.array([[own @ (values * held), weights[rows] @ held]], float)
+
+    moved, present = in_batches(len(replies), sums).sum(axis=0)
     offsets = present * mark.offsets
     if not (energy := float(offsets @ offsets)):
-        return 0.0, math.inf
+        return Trace(0.0, math.inf, present)
     found = float(moved @ offsets) / energy
-    return found, math.sqrt(np.square(moved - found * offsets).mean() / energy) + 1e-3
+    error = math.sqrt(np.square(moved - found * offsets).mean() / energy) + 1e-3
+    return Trace(found, error, present)
 
 
-def returned(sent: SentModel, replies: list[Reply]) -> dict[str, float]:
-    """The share of each mark that came back: all or none, unless it is measurably between."""
+def returned(sent: SentModel, replies: list[Reply]) -> dict[str, Trace]:
+    """Each mark's share is all or none, unless it is measurably between."""
     holders = {key: [reply for reply in replies if key in reply.weights] for key in sent.marks}
     found = {key: measure(sent, group, key) for key, group in holders.items() if group}
-    found = {key: pair for key, pair in found.items() if math.isfinite(pair[1])}
+    found = {key: trace for key, trace in found.items() if math.isfinite(trace.error)}
     if not found:
         return {}
     # A small array says little by itself, so it is taken to fare as the whole model does.
     sizes = np.array([sent.marks[key].places.size for key in found])
-    parts, errors = np.array(list(found.values())).T * sizes / sizes.sum()
+    parts, errors = np.array([trace[:2] for trace in found.values()]).T * sizes / sizes.sum()
     overall = _settled(parts.sum(), math.hypot(*errors), 1.0)
-    return {key: _settled(share, error, overall) for key, (share, error) in found.items()}
+    return {
+        key: trace._replace(share=_settled(trace.share, trace.error, overall))
+        for key, trace in found.items()
+    }
 
 
 def _settled(share: float, error: float, expected: float) -> float:

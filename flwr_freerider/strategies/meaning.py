@@ -35,7 +35,7 @@ class Meaning:
             sent, weights = replies[0].sent, shares(replies)
             for key in sent.matrices:
                 if all(key in reply.weights for reply in replies):
-                    rows = np.array([reply.samples[key] for reply in replies])
+                    rows = np.array([reply.overlaps[key].sample for reply in replies], float)
                     self._last[key] = np.stack([sent.samples[key], weights @ rows, rows.mean(0)])
 
     def follow(self, model: SentModel) -> None:
@@ -68,18 +68,15 @@ class Meaning:
 
 def carries(reply: Reply, keys: list[str]) -> bool | None:
     """Whether these arrays hold the sent ones. None if that cannot be told: zeros, or an echo."""
-    keys = [key for key in keys if key in reply.weights]
-    if not keys:
-        return None
-    sent = np.concatenate([reply.sent.samples[key] for key in keys])
-    own = np.concatenate([reply.samples[key] for key in keys])
-    energy, overlap = float(sent @ sent), float(own @ sent)
-    if not energy or (own == sent).all():
+    energy, overlap, own, moved = 0.0, 0.0, 0.0, False
+    for key in keys:
+        if found := reply.overlaps.get(key):
+            energy, overlap = energy + reply.sent.energies[key], overlap + found.with_sent
+            own, moved = own + found.with_itself, moved or found.moved
+    if not (energy and moved):
         return None
     # Far more than the sent model is a sign of weights only if it points the same way.
-    return overlap > energy / 2 and (
-        overlap < 1.5 * energy or 4 * overlap**2 > energy * float(own @ own)
-    )
+    return overlap > energy / 2 and (overlap < 1.5 * energy or 4 * overlap**2 > energy * own)
 
 
 def _unexplained(step: np.ndarray, direction: np.ndarray) -> float:

@@ -11,7 +11,15 @@ from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 
 from flwr_freerider.strategies.codec import NUMPY, Tensors, readable, tensors_of
 from flwr_freerider.strategies.deferred import DeferredArray
-from flwr_freerider.strategies.reply import UNWEIGHTED, Oddity, Part, Reply, metric_form, quoted
+from flwr_freerider.strategies.reply import (
+    UNWEIGHTED,
+    Oddity,
+    Part,
+    Replacements,
+    Reply,
+    metric_form,
+    quoted,
+)
 from flwr_freerider.strategies.sent import Parcel
 
 
@@ -23,20 +31,16 @@ class Envelope:
     count_key: str | None
     loss_key: str | None
     lists_must_match: bool
+    read_only: bool = False  # the strategy is known to change nothing in a reply
 
     def model_record(self, content: RecordDict) -> str | None:
-        if self.model_key is None or isinstance(content.get(self.model_key), ArrayRecord):
+        records = _array_records(content)
+        if self.model_key is None or self.model_key in records:
             return self.model_key
-        records = content.array_records
         return max(records, key=lambda name: records[name].count_bytes(), default=None)
 
-    def tensors(self, content: RecordDict) -> Tensors:
-        name = self.model_record(content)
-        record = content[name] if name is not None else None
-        return tensors_of(record) if isinstance(record, ArrayRecord) else {}
-
     def parcel(self, content: RecordDict) -> Parcel:
-        return Parcel(self.tensors(content), self._others(content))
+        return _parcel(content, self.model_record(content))
 
     def read(self, message: Message) -> Reply:
         metadata = message.metadata
@@ -72,8 +76,10 @@ class Envelope:
                 or loss < 0
             ):
                 reply.doubt = f"its {self.loss_key!r} is {quoted(loss)}"
-        reply.tensors, reply.parts = self.tensors(content), frozenset(parts)
-        reply.others = self._others(content) if self.model_key is not None else []
+        reply.parts = frozenset(parts)
+        if self.model_key is not None:
+            parcel = _parcel(content, model)
+            reply.tensors, reply.others = parcel.model, list(parcel.others)
         reply.names = model, counted_in
         reply.count = UNWEIGHTED if self.count_key is None else metrics.get(self.count_key)
         return reply
@@ -82,32 +88,41 @@ class Envelope:
         """A copy of the message as the wrapped strategy should see it, which it may empty."""
         if reply.source.has_error():
             return cast(Message, reply.source)
-        original = reply.source.content
-        model = self.model_record(original)
-        surplus = {(part.record, part.key) for part in reply.surplus}
-        content = RecordDict()
+        original: RecordDict = reply.source.content
+        content, surplus = original.copy(), {(part.record, part.key) for part in reply.surplus}
         for name, record in original.items():
             if (name, None) in surplus:
-                continue
-            if isinstance(record, MetricRecord):
-                record = record.copy()
-                for key in [key for key in record if (name, key) in surplus]:
-                    del record[key]
-                if self.count_key is not None and name == reply.names[1]:
-                    record[self.count_key] = reply.count
-                record.update({key: n for key, n in reply.overrides.items() if key in record})
+                del content[name]
+            elif isinstance(record, MetricRecord):
+                if reply.remarks or reply.surplus or not self.read_only:
+                    content[name] = self._recounted(name, record, reply)
+            elif isinstance(record, ArrayRecord) and name != reply.names[0]:
+                content[name] = record.copy()
             elif isinstance(record, ArrayRecord):
-                record = _restored(record, reply) if name == model else record.copy()
-            content[name] = record
+                makers = (_views(record, reply) if self.read_only else {}) | reply.replacements
+                if makers or not self.read_only or list(reply.tensors) != list(record.keys()):
+                    content[name] = _restored(record, reply, makers)
         return with_content(reply.source, content)
 
-    def _others(self, content: RecordDict) -> list[Tensors]:
-        model = self.model_record(content)
-        return [
-            tensors_of(record)
-            for name, record in content.items()
-            if name != model and isinstance(record, ArrayRecord)
-        ]
+    def _recounted(self, name: str, record: MetricRecord, reply: Reply) -> MetricRecord:
+        record = record.copy()
+        for part in reply.surplus:
+            if part.record == name and part.key is not None:
+                del record[part.key]
+        if self.count_key is not None and name == reply.names[1]:
+            record[self.count_key] = reply.count
+        record.update({key: n for key, n in reply.overrides.items() if key in record})
+        return record
+
+
+def _array_records(content: RecordDict) -> dict[str, ArrayRecord]:
+    """Many times faster than Flower's own view of them."""
+    return {name: record for name, record in content.items() if isinstance(record, ArrayRecord)}
+
+
+def _parcel(content: RecordDict, model: str | None) -> Parcel:
+    tensors = {name: tensors_of(record) for name, record in _array_records(content).items()}
+    return Parcel({} if model is None else tensors.pop(model), list(tensors.values()))
 
 
 def with_content(message: Message, content: RecordDict) -> Message:
@@ -131,11 +146,17 @@ def with_arrays(messages: Iterable[Message], envelope: Envelope, swaps: Tensors)
     return [with_content(m, contents[id(m.content)]) for m in messages] if swaps else messages
 
 
-def _restored(record: ArrayRecord, reply: Reply) -> ArrayRecord:
+def _views(record: ArrayRecord, reply: Reply) -> Replacements:
+    """Flower's own arrays would parse their bytes again, which is most of an average's time."""
+    slow = [key for key, array in record.items() if type(array) is Array and key in reply.arrays]
+    return {key: (reply.arrays[key].dtype, reply.arrays[key].view) for key in slow}
+
+
+def _restored(record: ArrayRecord, reply: Reply, makers: Replacements) -> ArrayRecord:
     restored = ArrayRecord()
     for key in reply.tensors:
-        if key in reply.replacements:
-            dtype, make = reply.replacements[key]
+        if key in makers:
+            dtype, make = makers[key]
             restored[key] = DeferredArray(dtype, reply.arrays[key].shape, make)
         else:
             restored[key] = record[key]

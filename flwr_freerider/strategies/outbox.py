@@ -82,8 +82,8 @@ class Outbox:
         for dispatch in self._dispatches:
             for call in dispatch.models:
                 by_node[call.node_id].append((dispatch, call))
-                if call.metadata and call.metadata.message_id:
-                    by_id[call.metadata.message_id].append((dispatch, call))
+                if message_id := call.metadata and call.metadata.message_id:
+                    by_id[message_id].append((dispatch, call))
         return by_id, by_node
 
 

@@ -12,11 +12,15 @@ from flwr_freerider.detection.base import Finding
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.report.entry import Status
 from flwr_freerider.strategies.codec import Tensors
-from flwr_freerider.strategies.sent import SentModel, sample
+from flwr_freerider.strategies.sent import Overlap, SentModel
 
 UNWEIGHTED = object()  # the count of a reply to a strategy that asks for none
 LARGEST_METRIC = 1e30
+NUMBERS = int, float, np.number
 QUORUM = 0.2  # a share of the replies that is more than a stray few, though riders may be most
+
+# Arrays that the wrapped strategy must get in place of a reply's: the dtype, and how to make it
+Replacements = dict[str, tuple[np.dtype, Callable[[], np.ndarray]]]
 
 
 class Part(NamedTuple):
@@ -62,8 +66,7 @@ class Reply:
     unjudged: str = ""  # why the detector did not see it; empty if it did
     finding: Finding | None = None
     surplus: frozenset[Part] = frozenset()
-    # Arrays that the wrapped strategy must get in place of the reply's: dtype, and how to make it
-    replacements: dict[str, tuple[np.dtype, Callable[[], np.ndarray]]] = field(default_factory=dict)
+    replacements: Replacements = field(default_factory=dict)
     overrides: dict[str, int] = field(default_factory=dict)  # for metrics that the reply has
 
     @property
@@ -71,8 +74,9 @@ class Reply:
         return frozenset(self.oddities)
 
     @cached_property
-    def samples(self) -> Weights:
-        return {k: sample(self.weights[k]) for k in self.sent.matrices if k in self.weights}
+    def overlaps(self) -> dict[str, Overlap]:
+        keys = [key for key in self.sent.matrices if key in self.weights]
+        return {key: self.sent.overlap(key, self.weights[key]) for key in keys}
 
     @property
     def flagged(self) -> bool:
@@ -81,7 +85,7 @@ class Reply:
     @property
     def weight(self) -> float:
         """Its part in a weighted average, were its count believed."""
-        usable = isinstance(self.count, int | float | np.number) and 0 <= self.count < 2**64
+        usable = isinstance(self.count, NUMBERS) and 0 <= self.count < 2**64
         return float(self.count) if usable else 1.0
 
     def restored(self, key: str) -> np.ndarray:
@@ -118,7 +122,7 @@ def metric_form(value: object, *, with_length: bool = True) -> str:
         if "non-finite metric" in map(metric_form, value):
             return "non-finite metric"
         return f"list of {len(value)} values" if with_length else "list metric"
-    if isinstance(value, int | float | np.number):
+    if isinstance(value, NUMBERS):
         return "finite metric" if -LARGEST_METRIC < value < LARGEST_METRIC else "non-finite metric"
     return "text metric"
 

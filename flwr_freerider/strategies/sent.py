@@ -38,6 +38,15 @@ class Mark(NamedTuple):
     offsets: np.ndarray
 
 
+class Overlap(NamedTuple):
+    """A sample of one of a reply's arrays, and its dot products."""
+
+    sample: np.ndarray
+    with_sent: float
+    with_itself: float
+    moved: bool
+
+
 @dataclass(eq=False)
 class SentModel:
     """Nodes that were sent the same model share one of these."""
@@ -64,6 +73,16 @@ class SentModel:
     @cached_property
     def samples(self) -> Weights:
         return {key: sample(self.weights[key]) for key in self.matrices}
+
+    @cached_property
+    def energies(self) -> dict[str, float]:
+        return {key: float(values @ values) for key, values in self.samples.items()}
+
+    def overlap(self, key: str, array: np.ndarray) -> Overlap:
+        compact = array.take(_places(array.size))
+        own, sent = compact.astype(np.float64), self.samples[key]
+        moved = own[0] != sent[0] or not (own == sent).all()
+        return Overlap(compact, float(own.dot(sent)), float(own.dot(own)), bool(moved))
 
 
 def length(array: np.ndarray) -> float:

@@ -92,6 +92,8 @@ def check_growth(norms: dict[Reply, dict[str, float]]) -> None:
 def convert_odd_types(replies: list[Reply]) -> None:
     """An array of neither the sent type nor the commonest would change the whole model's."""
     replies = kept(replies)
+    if all(a.dtype == r.sent.weights[key].dtype for r in replies for key, a in r.weights.items()):
+        return
     votes = Counter((key, array.dtype) for r in replies for key, array in r.arrays.items())
     holders = Counter(key for reply in replies for key in reply.arrays)
     for reply in replies:

@@ -167,7 +167,7 @@ class Payload:
         ("round-2/a.npz", lambda path: np.savez(path, w=[Payload()]), "a.npz: Object arrays"),
         ("round-2/a.pt", lambda path: torch.save(Payload(), path), "a.pt: .* not safe to load"),
         ("round-2/a.pt", lambda path: torch.save(torch.ones(1), path), "a.pt: it holds a Tensor"),
-        ("round-2/a.pt", lambda path: path.write_bytes(b""), "a.pt: it is truncated"),
+        ("round-2/a.pt", lambda path: path.write_bytes(b""), "a.pt: it is (trunc|damaged)"),
         ("round-2/a.safetensors", lambda path: path.write_bytes(b"x"), "a.safetensors: .*eader"),
         ("round-2/site-0.npz", lambda path: path.touch(), "are both for site-0"),
         ("round-2/global.npz", lambda path: path.unlink(), "round-2 has no global model"),

@@ -73,7 +73,7 @@ class Project:
     riders: dict = field(default_factory=dict)  # by partition, in place of `work`
     meddle: Callable = lambda arrays, partition: arrays
     legacy: bool = False
-    strategy: str = "FedAvg"
+    strategy: str | Callable = "FedAvg"  # only the Message API takes a factory
     nodes: int = 6
     rounds: int = 6
     fraction: float = 1.0
@@ -122,7 +122,8 @@ def _run_current(project, options):
         metrics = MetricRecord({"num-examples": 40 + partition})
         return Message(RecordDict({"arrays": arrays, "metrics": metrics}), reply_to=message)
 
-    make = Unpacking if project.protocol.unpack else getattr(current, project.strategy)
+    make = Unpacking if project.protocol.unpack else project.strategy
+    make = getattr(current, make) if isinstance(make, str) else make
     strategy = make(fraction_train=project.fraction, fraction_evaluate=0)
     strategy = FreeRiderGuard(strategy, seed=0, **options) if options else strategy
     grid = SimulationGrid(app, project.nodes, workers=0)

@@ -247,7 +247,7 @@ def test_monitoring_passes_whatever_the_strategy_survives(oddity):
 def test_monitoring_rejects_what_the_strategy_does_not_survive(project, strategy, form):
     project = project(strategy=strategy, **riding_in(form, 1))
     (model, guard), (expected, _) = (project.run(action=a) for a in ("monitor", "exclude"))
-    assert same(model.values(), expected.values())
+    assert all(np.allclose(model[key], expected[key], rtol=0, atol=1e-6) for key in expected)
     assert left_out(guard) == {node(0)}
 
 

@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
+from flwr_freerider.detection.batches import in_batches
 from flwr_freerider.detection.checks.base import Answer, Check
 from flwr_freerider.detection.evidence import Abstain, Evidence, Strike
-from flwr_freerider.detection.geometry import in_batches, spread_evenly, unit
+from flwr_freerider.detection.geometry import spread_evenly, unit
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.round import Round
 

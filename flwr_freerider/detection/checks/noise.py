@@ -60,12 +60,16 @@ class Noise(CheckWithMemory[Loudness]):
             return UNWITNESSED
         spans = {layer: training_span(round, layer, peers) for layer in witnesses if suspects}
         trained = {suspect.row for suspect in suspects if suspect.shows_training(spans)}
-        self._note_habit(round, trained | {one.row for one in suspects if not one.is_faint(peers)})
+        loudness = {suspect.row: suspect.loudness(peers) for suspect in suspects}
+        loud = {suspect.row for suspect in suspects if not suspect.is_faint(loudness[suspect.row])}
+        self._note_habit(round, trained | loud)
         usual = float(np.median(highest[peers]))
         answer: list[Evidence | None] = [None] * len(round)
         for suspect in suspects:
             excuse = self._excuse(round, suspect, peers, trained=suspect.row in trained)
-            answer[suspect.row] = excuse or self._strike(round, suspect, peers, usual)
+            answer[suspect.row] = excuse or self._strike(
+                round, suspect, peers, usual, loudness[suspect.row]
+            )
         return answer
 
     def _note_habit(self, round: Round, noisy: set[int]) -> None:
@@ -87,16 +91,16 @@ class Noise(CheckWithMemory[Loudness]):
         return SAME_NOISE.covers(SEEN) if suspect.shares_floor(peers) else None
 
     def _strike(
-        self, round: Round, suspect: WhiteUpdate, peers: np.ndarray, usual: float
+        self, round: Round, suspect: WhiteUpdate, peers: np.ndarray, usual: float, loudness: float
     ) -> Strike:
         figures = (
             f"coherence {suspect.coherence:z.3f}, where its peers have {usual:.2f}, "
-            f"at {suspect.loudness(peers):.2g} times their size"
+            f"at {loudness:.2g} times their size"
         )
         habit = self.excuses.held(round.nodes[suspect.row], round.number, PRIVACY_NOISE)
         # In one layer, the more examples an update is made of, the more it is like noise.
         outsized = round.examples[suspect.row] > 3 * round.examples[peers].max()
-        if habit or not suspect.is_faint(peers) or (outsized and len(round.moving_layers) == 1):
+        if habit or not suspect.is_faint(loudness) or (outsized and len(round.moving_layers) == 1):
             return Strike(f"{SEEN} that may hide a real update", figures, convicts=False)
         return Strike(SEEN, figures)
 

@@ -45,8 +45,8 @@ def _z(round: Round, layer: Layer) -> np.ndarray:
     marks = np.stack([old.marks.get(layer.key, np.zeros_like(newest)) for old in older])
     # What others put of a mark into the global model, an honest client may take out.
     leaks = np.triu(marks @ np.stack(round.history.steps(layer.key)[::-1]).T).cumsum(axis=1)
-    dampings = ratio(-(layer.unit @ newest) * layer.length, newest @ newest)
+    dampings = ratio(-layer.along(newest) * layer.length, newest @ newest)
     share = CARRIED_OVER + CARRIED_DAMPINGS * max(0, np.quantile(dampings, 0.5))
     allowed = share * np.vecdot(marks, marks) + abs(leaks).max(axis=1)
-    excess = -(layer.unit @ marks.T) * layer.length[:, None] - allowed
+    excess = -layer.along(marks) * layer.length[:, None] - allowed
     return ratio(excess * math.sqrt(layer.weights), np.outer(layer.length, length(marks)))

@@ -71,8 +71,10 @@ def _share_of_model(round: Round, weights: int) -> tuple[np.ndarray, np.ndarray]
         sent = layer.sent[: layer.shared or None]
         sent = sent - sent.mean(axis=1, keepdims=True)
         model += np.vecdot(sent, sent)
-        both += np.vecdot(layer.unit, sent) * layer.length
-        update += layer.length**2 * (1 - layer.unit.sum(axis=1) ** 2 / layer.weights)
+        along = layer.along(sent[0]) if layer.shared else np.vecdot(layer.unit, sent)
+        both += along * layer.length
+        sums = layer.along(np.ones(layer.weights, np.float32))
+        update += layer.length**2 * (1 - sums**2 / layer.weights)
     rest = np.maximum(update - ratio(both**2, model), 0)
     return ratio(model + both, model), np.sqrt(ratio(rest, model * weights, 1e30))
 

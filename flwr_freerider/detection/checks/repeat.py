@@ -11,7 +11,7 @@ import numpy as np
 from flwr_freerider.detection.checks.base import Answer, CheckWithMemory
 from flwr_freerider.detection.evidence import Abstain, Evidence, Strike, Work
 from flwr_freerider.detection.excuses import Excuse
-from flwr_freerider.detection.geometry import length, ratio, unit
+from flwr_freerider.detection.geometry import length, unit
 from flwr_freerider.detection.round import SKETCH, Round, sketched
 
 STEADY = Excuse("steady", "its peers' updates hardly change either", 0)
@@ -44,14 +44,18 @@ class Repeat(CheckWithMemory[Earlier]):
             return Abstain("it needs two layers that train", routine=True)
         sent = [layer.sent[: layer.shared or None] for layer in layers]
         models = np.broadcast_to(unit(sketched([unit(rows) for rows in sent])), round.sketch.shape)
-        replies = round.reply_sketch
         deep = np.sum([~round.stale[layer] for layer in layers], axis=0) > 1
-        stiffness, same_reply = np.zeros(len(round)), np.zeros(len(round), bool)
-        for row, earlier in enumerate(self.recall(round)):
-            if deep[row]:
-                stiffness[row] = _compare(earlier, round.sketch[row], models[row])
-                same_reply[row] = length(replies[row] - earlier.reply) < 1e-5 * length(replies[row])
-                earlier.reply = replies[row].copy()
+        clients, replies = self.recall(round), round.reply_sketch
+        stiffness, repeated = _compare(clients, round.sketch, models, deep)
+        gaps = length(replies - np.array([earlier.reply for earlier in clients]))
+        same_reply = deep & (gaps < 1e-5 * length(replies))
+        updates, models = round.sketch.astype(np.float32), models.astype(np.float16)
+        for row in np.flatnonzero(deep).tolist():
+            earlier = clients[row]
+            earlier.reply = replies[row].copy()
+            if not repeated[row]:
+                earlier.updates = _extended(earlier.updates, updates[row])
+                earlier.models = _extended(earlier.models, models[row])
         witnessed = round.are_enough(deep & (stiffness < WITNESS))
         answer: list[Evidence | None] = [None] * len(round)
         if 2 * same_reply.sum() < deep.sum():
@@ -64,17 +68,25 @@ class Repeat(CheckWithMemory[Earlier]):
         return answer
 
 
-def _compare(earlier: Earlier, update: np.ndarray, model: np.ndarray) -> float:
-    """How many times as far the model has moved as the update, since one that was the same."""
-    turns, moves = length(earlier.updates - update), length(earlier.models - model)
-    same = turns < SAME
-    if not same.any():
-        # The first stays, since a rider that trains once will do so at the start.
-        kept = np.unique([0, *range(len(turns))[2 - UPDATES_KEPT :]])[: len(turns)]
-        earlier.updates = np.vstack([earlier.updates[kept], update], dtype=np.float32)
-        earlier.models = np.vstack([earlier.models[kept], model], dtype=np.float16)
+def _compare(
+    clients: list[Earlier], updates: np.ndarray, models: np.ndarray, among: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many times as far the model has moved as each update, since one that was the same.
+
+    And whether there was one.
+    """
+    owners = np.repeat(np.arange(len(clients)), [len(earlier.updates) for earlier in clients])
+    turns = length(np.concatenate([earlier.updates for earlier in clients]) - updates[owners])
+    moves = length(np.concatenate([earlier.models for earlier in clients]) - models[owners])
+    same, stiffness = (turns < SAME) & among[owners], np.zeros(len(clients))
     # Half precision keeps the models to about SAME.
-    return float(ratio(moves - SAME, np.maximum(turns, 1e-6))[same].max(initial=0))
+    np.maximum.at(stiffness, owners[same], ((moves - SAME) / np.maximum(turns, 1e-6))[same])
+    return stiffness, np.bincount(owners[same], minlength=len(clients)) > 0
+
+
+def _extended(sketches: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The first stays, since a rider that trains once will do so at the start."""
+    return np.concatenate([sketches[:1], sketches[1:][2 - UPDATES_KEPT :], new[None]])
 
 
 def _is_signs(round: Round, row: int) -> bool:

@@ -96,8 +96,8 @@ def _z(round: Round, layer: Layer) -> np.ndarray:
     steps = round.history.steps(layer.key)
     older_mark = before.marks.get(layer.key, steps[0])
     known = orthonormal([steps[0], older_mark, *steps[1 : layer.weights // 16]])
-    rest = np.sqrt(np.maximum(1 - length(layer.unit @ known.T) ** 2, 1e-4))
+    rest = np.sqrt(np.maximum(1 - length(layer.along(known)) ** 2, 1e-4))
     # A client that scales its weights up, as renormalising does, scales the marks up with them.
-    growth = np.maximum(ratio(layer.unit @ model, model @ model), 0)
-    lean = layer.unit @ outside(mark, known) - growth * (mark @ mark)
+    growth = np.maximum(ratio(layer.along(model), model @ model), 0)
+    lean = layer.along(outside(mark, known)) - growth * (mark @ mark)
     return ratio(lean * math.sqrt(layer.weights), rest * length(mark))

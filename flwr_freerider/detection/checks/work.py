@@ -46,9 +46,9 @@ class EvidenceOfWork(Check):
         usual = float(np.median(scores[candidates])) if candidates.any() else 0.0
         # A client that skips a round honestly has shown nothing either way.
         answer: list[Evidence | None] = [
-            None if idle else Work(float(score), float(error), usual, len(banked - {node}))
+            None if idle else Work(score, error, usual, len(banked) - (node in banked))
             for node, score, error, idle in zip(
-                round.nodes, scores, errors, round.received(Idle), strict=True
+                round.nodes, scores.tolist(), errors.tolist(), round.received(Idle), strict=True
             )
         ]
         return answer
@@ -68,7 +68,7 @@ class EvidenceOfWork(Check):
         whole, individual, explained, errors = np.zeros((4, len(round)))
         members = np.isin(round.node_array, self._bank.nodes[panel])
         # A member of the panel is compared with the rest of it.
-        for rows in [np.flatnonzero(~members), *np.flatnonzero(members)[:, None]]:
+        for rows in filter(len, [np.flatnonzero(~members), *np.flatnonzero(members)[:, None]]):
             peers = panel & ~np.isin(self._bank.nodes, round.node_array[rows])
             rounds = self._bank.rounds[peers]
             by_round = np.equal.outer(rounds, np.unique(rounds))

@@ -1,0 +1,33 @@
+"""FedAvg is linear, so the marks can be taken out of its result rather than of every reply."""
+
+from flwr.app import ArrayRecord, MetricRecord
+from flwr.serverapp.strategy import FedAvg
+from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
+
+from flwr_freerider.strategies.codec import decode, to_array
+from flwr_freerider.strategies.marks import without
+from flwr_freerider.strategies.sent import Mark
+
+Aggregate = tuple[ArrayRecord | None, MetricRecord | None]
+
+
+def is_plain_average(strategy: object) -> bool:
+    """Whether it is Flower's own average, with no code of the user's that could see a reply."""
+    kind = type(strategy)
+    known = kind.__module__.startswith("flwr.") and (
+        getattr(kind, "aggregate_train", None) is FedAvg.aggregate_train
+    )
+    return (
+        (known or vars(kind).get("_only_averages", False))
+        and not any(hasattr(FedAvg, name) for name in vars(strategy))
+        and getattr(strategy, "train_metrics_aggr_fn", None) is aggregate_metricrecords
+    )
+
+
+def unmarked(aggregate: Aggregate, marks: dict[str, Mark]) -> Aggregate:
+    arrays, _ = aggregate
+    if arrays is not None:
+        for key, mark in marks.items():
+            mean = decode(arrays[key].data)
+            arrays[key] = to_array(without(mark, mean, mean.dtype))
+    return aggregate
