@@ -8,12 +8,14 @@ from torch import nn
 from torch.nn import functional
 
 from flwr_freerider.config import RunConfig
+from flwr_freerider.simulation.limits import available_cores
 from flwr_freerider.task.datasets import load_dataset
 from flwr_freerider.task.models import Architecture
 from flwr_freerider.task.partitions import share_out
 
 
 def round_seconds(config: RunConfig) -> list[float]:
+    torch.set_num_threads(available_cores())
     dataset = load_dataset(config.dataset, config.data_dir)
     shares = [dataset.train[rows] for rows in share_out(config)]
     data = [(torch.from_numpy(share.inputs()), torch.from_numpy(share.y)) for share in shares]

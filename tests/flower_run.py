@@ -28,13 +28,13 @@ class RunFailed(AssertionError):
     """The run did not complete. The message holds its log."""
 
 
-def flwr_run(app, nodes, run_config=None, env=None, timeout=400):
+def flwr_run(app, nodes, run_config=None, env=None, timeout=400, cores=1):
     """Simulate the app in the folder `app`, and return its log.
 
     The app's working folder and HOME are temporary, so give it absolute paths.
     """
     settings = " ".join(f"{key}={json.dumps(value)}" for key, value in (run_config or {}).items())
-    federation = f"num-supernodes={nodes} client-resources-num-cpus=1 init-args-num-cpus=1"
+    federation = f"num-supernodes={nodes} client-resources-num-cpus=1 init-args-num-cpus={cores}"
     with tempfile.TemporaryDirectory() as home, _superlink(Path(home), env or {}) as environment:
 
         def flwr(*arguments):
@@ -64,7 +64,7 @@ def flwr_run(app, nodes, run_config=None, env=None, timeout=400):
 @contextmanager
 def _superlink(home, extra):
     """Flower's own background SuperLink has a fixed port and outlives the test, so start one."""
-    port = _free_port()
+    port = free_port()
     (home / "config.toml").write_text(
         '[superlink]\ndefault = "test"\n'
         f'[superlink.test]\naddress = "127.0.0.1:{port}"\ninsecure = true\n'
@@ -101,7 +101,7 @@ def _stop(process):
     process.wait()
 
 
-def _free_port():
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]

@@ -1,5 +1,6 @@
-"""Plain FedAvg and a plain PyTorch loop, with no detection, evaluation or checkpoint."""
+"""Plain FedAvg and a plain PyTorch loop, with no detection, checkpoint or timed evaluation."""
 
+import json
 import time
 from functools import cache
 
@@ -41,14 +42,23 @@ def train(message: Message, context: Context) -> Message:
     return Message(content, reply_to=message)
 
 
+def accuracy(arrays: ArrayRecord, path: str) -> float:
+    model = mlp()
+    model.load_state_dict(arrays.to_torch_state_dict())
+    with np.load(path) as file:
+        guesses = model(torch.from_numpy(file["test_x"])).argmax(dim=1).numpy()
+        return float(np.mean(guesses == file["test_y"]))
+
+
 @server.main()
 def main(grid: Grid, context: Context) -> None:
     clients, ends = int(context.run_config["clients"]), []
     strategy = FedAvg(fraction_evaluate=0, min_train_nodes=clients, min_available_nodes=clients)
-    strategy.start(
+    result = strategy.start(
         grid,
         ArrayRecord(mlp().state_dict()),
         num_rounds=int(context.run_config["rounds"]),
         evaluate_fn=lambda *_: ends.append(time.perf_counter()),
     )
-    print("Round seconds:", np.diff(ends).tolist())
+    score = accuracy(result.arrays, context.run_config["data"])
+    print("Summary:", json.dumps({"round_seconds": np.diff(ends).tolist(), "accuracy": score}))
