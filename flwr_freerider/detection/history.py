@@ -15,6 +15,8 @@ from flwr_freerider.storage import State
 VERSIONS_KEPT = 24
 PROBE_WEIGHTS = 65_536  # in all layers together, whatever the model's size
 LARGEST_BLOCK, SMALLEST_BLOCK, SMALLEST_LAYER = 16_384, 256, 8
+# A round's blocks are stacked, so in a crowd each is smaller.
+LARGEST_STACK, BLOCK_IN_A_CROWD = 256 * LARGEST_BLOCK, 4_096
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,14 @@ class History:
         self._digest = ""
         self._layout: dict[str, list[int]] = {}
         self._probe: Weights = {}
+        self._largest_block = LARGEST_BLOCK
+
+    def expect(self, replies: int) -> None:
+        """Size the probe for rounds of so many replies, unless it has been chosen already."""
+        if not self._layout:
+            self._largest_block = min(
+                max(LARGEST_STACK // replies, BLOCK_IN_A_CROWD), LARGEST_BLOCK
+            )
 
     def probe(self, model: Weights) -> Weights:
         """For each weight matrix, a rectangle of flat indices with its shorter side first."""
@@ -53,7 +63,7 @@ class History:
             self.forget_steps()
         if not self._probe:
             keys = [key for key in layout if model[key].size >= SMALLEST_LAYER] or [*layout]
-            size = int(np.clip(PROBE_WEIGHTS // max(1, len(keys)), SMALLEST_BLOCK, LARGEST_BLOCK))
+            size = min(max(PROBE_WEIGHTS // max(1, len(keys)), SMALLEST_BLOCK), self._largest_block)
             self._probe = {key: self._choose_block(key, model[key], size) for key in keys}
         return self._probe
 
@@ -115,12 +125,14 @@ class History:
             "fingerprints": self._fingerprints,
             "digest": self._digest,
             "layout": self._layout,
+            "largest_block": self._largest_block,
         }
 
     def restore(self, state: State) -> None:
         self._secret, self._digest = state["secret"], state["digest"]
         self.versions = deque((Version(**saved) for saved in state["versions"]), VERSIONS_KEPT)
         self._fingerprints, self._layout, self._probe = state["fingerprints"], state["layout"], {}
+        self._largest_block = state.get("largest_block", LARGEST_BLOCK)
 
     def _choose_block(self, key: str, array: np.ndarray, size: int) -> np.ndarray:
         shape = as_matrix(array).shape

@@ -75,6 +75,7 @@ class Gatekeeper:
         """Note who is sent what, and return the marked arrays to swap into their messages."""
         if phase == "train":  # a restored guard that is started again keeps counting
             self._round = max(server_round, self._round + 1)
+            self.history.expect(max(1, len(calls)))
         models: list[SentModel] = [SentModel()] * len(calls)
         swaps: Tensors = {}
         shared = all(call.parcel.model == calls[0].parcel.model for call in calls)

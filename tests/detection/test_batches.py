@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from flwr_freerider.detection import batches
+from flwr_freerider.detection.history import History
 from tests.strategies.federation import node, same
 from tests.strategies.projects import Project, add_noise
 
@@ -32,3 +33,13 @@ def test_batches_give_what_one_stack_does(monkeypatch):
 def test_threads_keep_the_callers_floating_point_settings():
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         batches.in_batches(2 * batches.BATCH, lambda _: np.ones(1) / 0)
+
+
+@pytest.mark.parametrize(("replies", "weights"), [(256, 16_384), (512, 8_190), (100_000, 4_096)])
+def test_a_crowds_probe_is_smaller_and_stays_so(replies, weights):
+    model, history, restored = {"w": np.ones((300, 300), np.float32)}, History(), History()
+    history.expect(replies)
+    probe = history.probe(model)["w"]
+    restored.restore(history.state())
+    restored.expect(10)
+    assert probe.size == weights and np.array_equal(restored.probe(model)["w"], probe)
