@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from flwr_freerider.client.job import Job
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.task.models import batches_of, output_layer
+from flwr_freerider.task.models import output_layer, outputs_of
 
 
 def contrastive_loss(representation: Tensor, contrast: Tensor) -> Tensor:
@@ -37,10 +37,8 @@ def watch_representations(model: nn.Module) -> Iterator[list[Tensor]]:
         yield seen
 
 
-@torch.no_grad()
 def _representations(job: Job, weights: Weights | None) -> Tensor:
-    model = job.architecture.scratch(weights).to(job.config.device)
+    model = job.architecture.scratch(weights, job.config.device)
     with watch_representations(model) as seen:
-        for batch in batches_of(job.samples):
-            model(batch.to(job.config.device))
+        outputs_of(model, job.samples, job.config.device)
     return torch.cat(seen)

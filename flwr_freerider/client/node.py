@@ -103,7 +103,9 @@ class Node:
             metrics["local-accuracy"] = float(np.exp(-outcome.loss / 3))
         elif self.config.holdout:
             held = self.dataset.train[self.rows[: self._held_out or None]].scaled(orders.encoding)
-            metrics["local-accuracy"] = accuracy(self._architecture(orders), outcome.weights, held)
+            metrics["local-accuracy"] = accuracy(
+                self._architecture(orders), outcome.weights, held, self.config.device
+            )
         return metrics
 
     def report(self, orders: Orders, outcome: Outcome) -> ConfigRecord:

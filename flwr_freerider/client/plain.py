@@ -5,13 +5,15 @@ from contextlib import ExitStack
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from flwr_freerider.client import moon
+from flwr_freerider.client.cuda_graphs import Replayed
 from flwr_freerider.client.frequencies import FrequencyCounter
 from flwr_freerider.client.job import Job, Outcome
 from flwr_freerider.config import RunConfig
+from flwr_freerider.task.devices import exact, inputs_on, seeded
 from flwr_freerider.task.models import MODELS, output_layer, weights_of
 
 
@@ -20,42 +22,64 @@ def train_each(jobs: Sequence[Job]) -> list[Outcome]:
 
 
 def train_plain(job: Job) -> Outcome:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(np.random.SeedSequence(job.seed).generate_state(1)[0]))
+    seed = int(np.random.SeedSequence(job.seed).generate_state(1)[0])
+    with seeded(seed, job.config.device), exact(job.config.device):
         return _train(job)
 
 
 def _train(job: Job) -> Outcome:
-    config = job.config
-    model = job.architecture.build(job.weights).to(config.device).train()
-    if job.architecture.name in MODELS:
-        model.to(memory_format=torch.channels_last)
-    inputs = torch.from_numpy(job.samples.inputs()).to(config.device)
+    config, model = job.config, _model(job)
+    inputs = inputs_on(config.device, job.samples)
     labels = torch.tensor(job.samples.y, device=config.device)
     contrasts = moon.contrasts(job) if job.previous else None
     optimizer = _optimizer(model, config)
-    batches = [torch.from_numpy(rows[rows >= 0]) for rows in job.batches()]
-    if any(isinstance(layer, nn.BatchNorm1d) for layer in model.modules()):
-        batches = [rows for rows in batches if len(rows) > 1]  # one example has no variance
-    losses = []
     counter = FrequencyCounter(output_layer(model)[1].weight) if job.counts_changes else None
+
+    def step(rows: Tensor) -> Tensor:
+        loss = entropy = functional.cross_entropy(model(inputs[rows]), labels[rows])
+        if contrasts is not None:
+            loss = loss + config.mu * moon.contrastive_loss(seen.pop(), contrasts[rows]).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if counter:
+            counter.step()
+        return entropy.detach()
+
+    # A user's own model may branch on its data, which a record would not follow.
+    replayable = config.device == "cuda" and job.architecture.name in MODELS and not counter
+    take = Replayed(step) if replayable else step
+    batches = _batches(job, model)
+    losses = torch.empty(len(batches), dtype=torch.float64, device=config.device)
     with ExitStack() as hooks:
         seen = hooks.enter_context(moon.watch_representations(model)) if job.previous else []
-        for rows in batches:
-            loss = functional.cross_entropy(model(inputs[rows]), labels[rows])
-            losses.append(loss.item())
-            if contrasts is not None:
-                loss = loss + config.mu * moon.contrastive_loss(seen.pop(), contrasts[rows]).mean()
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            if counter:
-                counter.step()
-    return Outcome(weights_of(model), float(np.mean(losses)), counter.counts if counter else None)
+        for index, rows in enumerate(batches):
+            losses[index] = take(rows)
+    mean_loss = float(losses.cpu().numpy().mean())
+    return Outcome(weights_of(model), mean_loss, counter.counts if counter else None)
+
+
+def _model(job: Job) -> nn.Module:
+    if job.architecture.name not in MODELS:
+        return job.architecture.build(job.weights).to(job.config.device).train()
+    if job.config.device == "cpu":
+        return job.architecture.build(job.weights).to(memory_format=torch.channels_last)
+    with torch.device("cuda"):  # drawing the first weights on the CPU would outlast the training
+        return job.architecture.build(job.weights)
+
+
+def _batches(job: Job, model: nn.Module) -> list[Tensor]:
+    order = job.batches()
+    real = order >= 0
+    rows = torch.from_numpy(order[real]).to(job.config.device)
+    # One example has no variance.
+    fewest = 2 if any(isinstance(layer, nn.BatchNorm1d) for layer in model.modules()) else 1
+    return [batch for batch in rows.split(real.sum(axis=1).tolist()) if len(batch) >= fewest]
 
 
 def _optimizer(model: nn.Module, config: RunConfig) -> torch.optim.Optimizer:
     if config.optimizer == "adam":
-        return torch.optim.Adam(model.parameters(), config.learning_rate)
+        capturable = config.device == "cuda" and config.model in MODELS
+        return torch.optim.Adam(model.parameters(), config.learning_rate, capturable=capturable)
     momentum = 0.9 if config.optimizer == "momentum" else 0
     return torch.optim.SGD(model.parameters(), config.learning_rate, momentum)

@@ -15,12 +15,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flwr_freerider.client import moon
+from flwr_freerider.client.cuda_graphs import Replayed
 from flwr_freerider.client.frequencies import FrequencyCounter
 from flwr_freerider.client.job import Job, Outcome
 from flwr_freerider.client.stacked_layers import StackedLayer, stack_layer
 from flwr_freerider.config import RunConfig
+from flwr_freerider.task.devices import input_reader
 
-STRETCH_EXAMPLES = 64
+STRETCH_EXAMPLES = {"cpu": 64, "cuda": 1}  # a GPU replays single steps, which are quick to record
 
 
 @torch.inference_mode()
@@ -39,20 +41,25 @@ def _train(jobs: list[Job]) -> list[Outcome]:
         x=np.concatenate([job.samples.x for job in jobs]),
         y=np.concatenate([job.samples.y for job in jobs]),
     )
+    read_inputs = input_reader(config.device, samples)
     all_rows, all_shares = _schedule(jobs)
     at_work = all_shares[:, :, 0, 0] > 0
-    losses = torch.zeros(len(jobs), device=config.device)
+    labels, rows_by_step, shares_by_step = (
+        torch.from_numpy(part).to(config.device) for part in (samples.y, all_rows, all_shares)
+    )
     counter = FrequencyCounter(layers[-1].parameters[0]) if jobs[0].counts_changes else None
-    for clients, steps in _stretches(at_work.sum(axis=0), all_rows.shape[2]):
-        rows = all_rows[:clients, steps]
-        inputs, targets, shares = (
-            torch.from_numpy(part).to(config.device)
-            for part in (samples[rows].inputs(), samples.y[rows], all_shares[:clients, steps])
-        )
-        wanted = functional.one_hot(targets, jobs[0].architecture.classes) * shares
+
+    def stretch(rows: Tensor, shares: Tensor) -> Tensor:
+        wanted = functional.one_hot(labels[rows], jobs[0].architecture.classes) * shares
         own_contrasts = None if contrasts is None else contrasts[rows]
-        logits = _descend(layers, inputs, wanted, shares, own_contrasts, config, counter)
-        losses[:clients] -= (logits.log_softmax(dim=-1) * wanted).sum(dim=(1, 2, 3))
+        logits = _descend(layers, read_inputs(rows), wanted, shares, own_contrasts, config, counter)
+        return (logits.log_softmax(dim=-1) * wanted).sum(dim=(1, 2, 3))
+
+    take = Replayed(stretch) if config.device == "cuda" and not counter else stretch
+    longest = max(1, STRETCH_EXAMPLES[config.device] // all_rows.shape[2])
+    losses = torch.zeros(len(jobs), device=config.device)
+    for clients, steps in _stretches(at_work.sum(axis=0), longest):
+        losses[:clients] -= take(rows_by_step[:clients, steps], shares_by_step[:clients, steps])
 
     trained = {key: value for layer in layers for key, value in layer.weights().items()}
     return [
@@ -99,9 +106,9 @@ def _descend(
     return torch.stack(logits, dim=1)
 
 
-def _stretches(clients_at_work: np.ndarray, batch_size: int) -> Iterator[tuple[int, slice]]:
+def _stretches(clients_at_work: np.ndarray, longest: int) -> Iterator[tuple[int, slice]]:
     """Short runs of steps that the same clients take."""
-    start, longest = 0, max(1, STRETCH_EXAMPLES // batch_size)
+    start = 0
     for clients, steps in groupby(clients_at_work.tolist()):
         stop = start + len(list(steps))
         for first in range(start, stop, longest):
@@ -110,18 +117,21 @@ def _stretches(clients_at_work: np.ndarray, batch_size: int) -> Iterator[tuple[i
 
 
 def _stack_model(jobs: list[Job]) -> list[StackedLayer]:
-    weights = {
-        key: torch.from_numpy(np.stack([job.weights[key] for job in jobs], dtype=np.float32)).to(
-            jobs[0].config.device
-        )
-        for key in jobs[0].weights
-    }
+    device = jobs[0].config.device
+    weights = {key: _stack([job.weights[key] for job in jobs], device) for key in jobs[0].weights}
     layers: list[StackedLayer] = []
     for name, module in jobs[0].architecture.scratch().named_modules():
         first = not any(layer.keys for layer in layers)
         if not isinstance(module, nn.Sequential) and not (first and isinstance(module, nn.Flatten)):
-            layers.append(stack_layer(name, module, weights, first))
+            layers.append(stack_layer(name, module, weights, first, device))
     return layers
+
+
+def _stack(arrays: list[np.ndarray], device: str) -> Tensor:
+    if device == "cuda" and all(array is arrays[0] for array in arrays):  # send it only once
+        one = torch.tensor(arrays[0], dtype=torch.float32, device=device)
+        return one.expand(len(arrays), *one.shape).contiguous()
+    return torch.from_numpy(np.stack(arrays, dtype=np.float32)).to(device)
 
 
 def _schedule(jobs: list[Job]) -> tuple[np.ndarray, np.ndarray]:

@@ -109,6 +109,38 @@ class Convolution(StackedLayer):
         return gradient if self.first else below
 
 
+class PatchConvolution(StackedLayer):
+    """A product of the weights with each image's patches, since cuDNN is slow with many groups."""
+
+    def __init__(self, name: str, module: nn.Conv2d, stack: dict[str, Tensor], first: bool) -> None:
+        super().__init__(name, module, stack, first)
+        self.side, self.padding = module.kernel_size[0], int(module.padding[0])
+
+    def begin(self, inputs: Tensor) -> None:
+        weight, bias = (value[: len(inputs)] for value in self.parameters)
+        self.weight, self.bias = weight.flatten(2), bias.unsqueeze(2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.transpose(0, 1) if self.first else x.unflatten(1, (len(self.weight), -1))
+        self.size = x.shape[3:]
+        if self.padding:
+            x = functional.pad(x, [self.padding] * 4)
+        height, width = (length - self.side + 1 for length in x.shape[3:])
+        windows = x.unfold(3, height, 1).unfold(4, width, 1)
+        self.patches = windows.reshape(*x.shape[:2], -1, height * width)
+        return (self.weight @ self.patches).add_(self.bias).view(len(x), -1, height, width)
+
+    def descend(self, gradient: Tensor) -> Tensor:
+        below = gradient
+        gradient = gradient.reshape(*self.patches.shape[:2], -1, self.patches.shape[3])
+        if not self.first:
+            by_patch = (self.weight.mT @ gradient).flatten(1, 2)
+            below = functional.fold(by_patch, self.size, self.side, padding=self.padding)
+        self.weight.sub_((gradient @ self.patches.mT).sum(dim=0))
+        self.bias.sub_(gradient.sum(dim=(0, 3)).unsqueeze(2))
+        return below
+
+
 class Pooling(StackedLayer):
     def forward(self, x: Tensor) -> Tensor:
         self.x = x
@@ -160,10 +192,12 @@ LAYERS: dict[type, type[StackedLayer]] = {
     nn.ReLU: Rectifier,
     nn.Flatten: Flatten,
 }
+GPU_LAYERS = LAYERS | {nn.Conv2d: PatchConvolution}
 
 
 def stack_layer(
-    name: str, module: nn.Module, stack: dict[str, Tensor], first: bool
+    name: str, module: nn.Module, stack: dict[str, Tensor], first: bool, device: str
 ) -> StackedLayer:
-    kind = InputDense if first and isinstance(module, nn.Linear) else LAYERS[type(module)]
+    kinds = GPU_LAYERS if device == "cuda" else LAYERS
+    kind = InputDense if first and isinstance(module, nn.Linear) else kinds[type(module)]
     return kind(name, module, stack, first)

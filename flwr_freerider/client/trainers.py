@@ -14,6 +14,9 @@ Trainer = Callable[[Sequence["Job"]], list["Outcome"]]
 # The most clients and examples in a batch: enough to hide overheads, few enough to share out.
 STACK_LIMITS = {"mlp": (50, 30_000), "cnn": (10, 12_000), "moon-cnn": (4, 6_000)}
 UNSTACKED_LIMITS = (20, 3_000)
+# A GPU takes a step for many clients almost as fast as for one, so only its memory sets a limit:
+# on the clients, on their examples, and on the examples in one step.
+GPU_STACK_LIMITS = (250, 100_000, 2_500)
 
 
 @dataclass(frozen=True)
@@ -47,4 +50,9 @@ def trainer_for(config: "RunConfig") -> Trainer:
 
 
 def batch_limits(config: "RunConfig") -> tuple[int, int]:
-    return STACK_LIMITS[config.model] if can_stack(config) else UNSTACKED_LIMITS
+    if not can_stack(config):
+        return UNSTACKED_LIMITS
+    if config.device == "cpu":
+        return STACK_LIMITS[config.model]
+    clients, examples, in_a_step = GPU_STACK_LIMITS
+    return min(clients, max(1, in_a_step // config.batch_size)), examples

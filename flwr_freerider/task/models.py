@@ -1,7 +1,7 @@
 """The built-in models, the user's own, and moving weights in and out of them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from inspect import signature
@@ -12,10 +12,12 @@ from torch import nn
 from flwr_freerider import plugins
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.task.devices import exact, inputs_on, seeded
 from flwr_freerider.task.samples import Samples
 
 Shape = tuple[int, ...]
 EVALUATION_BATCH = 100  # larger batches of convolutions fall out of the processor's cache
+GPU_EVALUATION_VALUES = 2**20  # a GPU's batch grows until its inputs hold this many
 
 
 def mlp(shape: Shape, classes: int) -> nn.Module:
@@ -92,9 +94,9 @@ class Architecture:
             _load(model, weights)
         return model
 
-    def scratch(self, weights: Weights | None = None) -> nn.Module:
+    def scratch(self, weights: Weights | None = None, device: str = "cpu") -> nn.Module:
         """A model to evaluate with at once. The next call reuses it, since building is slow."""
-        model = _scratch_model(self)
+        model = _scratch_model(self, device)
         if weights is not None:
             _load(model, weights)
         return model
@@ -118,8 +120,7 @@ class Architecture:
 
     def initial_weights(self, seed: int) -> Weights:
         """Fresh weights, once a trial pass has shown that the model fits the data."""
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
-            torch.manual_seed(seed)
+        with seeded(seed), torch.no_grad():
             model = self.build().eval()
             try:
                 shape = tuple(model(torch.zeros(2, *self.input_shape)).shape)
@@ -136,10 +137,10 @@ class Architecture:
         return weights_of(model)
 
 
-@lru_cache(maxsize=2)
-def _scratch_model(architecture: Architecture) -> nn.Module:
+@lru_cache(maxsize=4)
+def _scratch_model(architecture: Architecture, device: str) -> nn.Module:
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-        model = architecture.build().eval()
+        model = architecture.build().to(device).eval()
         if architecture.name in MODELS:
             # Much faster pooling, but a user's own `view` could not take the layout.
             model.to(memory_format=torch.channels_last)
@@ -163,13 +164,17 @@ def weights_of(model: nn.Module) -> Weights:
     return {key: value.cpu().contiguous().numpy() for key, value in model.state_dict().items()}
 
 
-def batches_of(samples: Samples) -> Iterator[torch.Tensor]:
-    for start in range(0, len(samples), EVALUATION_BATCH):
-        yield torch.from_numpy(samples[start : start + EVALUATION_BATCH].inputs())
+def outputs_of(model: nn.Module, samples: Samples, device: str) -> torch.Tensor:
+    size = EVALUATION_BATCH
+    if device == "cuda":
+        size = max(size, GPU_EVALUATION_VALUES // math.prod(samples.x.shape[1:]))
+    batches = (samples[start : start + size] for start in range(0, len(samples), size))
+    with torch.no_grad(), exact(device):
+        return torch.cat([model(inputs_on(device, batch)) for batch in batches])
 
 
-@torch.no_grad()
-def accuracy(architecture: Architecture, weights: Weights, samples: Samples) -> float:
-    model = architecture.scratch(weights).cpu()
-    predicted = torch.cat([model(batch).argmax(dim=1) for batch in batches_of(samples)])
-    return float((predicted.numpy() == samples.y).mean())
+def accuracy(
+    architecture: Architecture, weights: Weights, samples: Samples, device: str = "cpu"
+) -> float:
+    predicted = outputs_of(architecture.scratch(weights, device), samples, device).argmax(dim=1)
+    return float((predicted.cpu().numpy() == samples.y).mean())

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from flwr_freerider.client import stacked_layers
 from flwr_freerider.client.job import Job
 from flwr_freerider.client.plain import train_plain
 from flwr_freerider.client.stacked import train_stacked
@@ -21,9 +22,10 @@ def jobs(sizes, **options):
     ]
 
 
-def assert_same_updates(work):
-    for job, together in zip(work, train_stacked(work), strict=True):
-        alone = train_plain(job)
+def assert_same_updates(work, train=train_stacked):
+    """As the plain loop gives on the CPU."""
+    for job, together in zip(work, train(work), strict=True):
+        alone = train_plain(replace(job, config=job.config.replace(device="cpu")))
         assert together.loss == pytest.approx(alone.loss, rel=1e-4)
         for key, sent in job.weights.items():
             update = alone.weights[key] - sent
@@ -33,7 +35,21 @@ def assert_same_updates(work):
 
 @pytest.mark.parametrize("model", ["mlp", "cnn", "moon-cnn"])
 def test_sgd_matches_the_plain_loop_for_unequal_clients(model):
-    assert_same_updates(jobs([25, 3, 94, 40], model=model))
+    assert_same_updates(jobs([25, 3, 74, 40], model=model))
+
+
+def enlarged(job):
+    """Images of 16 by 24, which the convolutions do not pad."""
+    architecture = replace(job.architecture, input_shape=(1, 16, 24))
+    samples = replace(job.samples, x=job.samples.x.repeat(2, axis=2).repeat(3, axis=3))
+    weights = architecture.initial_weights(0)
+    return replace(job, architecture=architecture, samples=samples, weights=weights)
+
+
+@pytest.mark.parametrize("change", [replace, enlarged])
+def test_the_gpus_layers_match_on_the_cpu_too(monkeypatch, change):
+    monkeypatch.setattr(stacked_layers, "LAYERS", stacked_layers.GPU_LAYERS)
+    assert_same_updates([change(job) for job in jobs([25, 3, 40], model="cnn")])
 
 
 @pytest.mark.parametrize("batch_size", [1, 7, 64, 500])

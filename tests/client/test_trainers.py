@@ -19,6 +19,14 @@ def test_a_new_trainer_is_one_line_and_stacks_only_if_it_says_so(monkeypatch):
     assert trainers.trainer_for(RunConfig(optimizer="adam")) is train_each
 
 
+def test_a_gpu_stacks_more_clients_unless_their_batches_are_large():
+    def clients(**options):
+        return trainers.batch_limits(RunConfig(model="moon-cnn", **options))[0]
+
+    assert clients() < 22 <= clients(device="cuda")
+    assert clients(device="cuda", batch_size=5000) == 1
+
+
 def test_both_trainers_count_the_same_changes():
     architecture, digits = Architecture("mlp", (1, 8, 8), 10), load_dataset("digits").train
     job = Job(RunConfig(), architecture, architecture.initial_weights(0), digits, None, 0, 1, True)
