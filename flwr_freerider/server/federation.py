@@ -20,6 +20,7 @@ from flwr_freerider.storage import FORMAT_VERSION, State
 from flwr_freerider.strategies.codec import to_record, to_weights
 from flwr_freerider.strategies.guard import FreeRiderGuard
 from flwr_freerider.task.datasets import dataset_of
+from flwr_freerider.task.devices import at_hand
 from flwr_freerider.task.encoding import Encoding
 from flwr_freerider.task.models import Architecture, accuracy, output_layer
 from flwr_freerider.task.own_data import version_1_encoding
@@ -112,7 +113,8 @@ class Federation:
             if isinstance(value, int | float) and np.isfinite(value)
         }
         if evaluate:
-            row["accuracy"] = accuracy(self.architecture, self.weights, self.dataset.test)
+            device = at_hand(self.config.device)
+            row["accuracy"] = accuracy(self.architecture, self.weights, self.dataset.test, device)
         # The clock runs on, so the time that it takes to save a round counts towards the next.
         self._clock = time.perf_counter()
         self.history.append(row | {"round": round, "seconds": self._clock - started})

@@ -1,7 +1,12 @@
 import pytest
+import torch
 from torch import nn
 
+from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.server.federation import Federation
+from flwr_freerider.simulation.built_in import BuiltInClients
+from flwr_freerider.simulation.grid import SimulationGrid
 from flwr_freerider.task.models import Architecture, output_layer
 from tests.federations import federate, named_exactly
 
@@ -25,6 +30,14 @@ def test_the_output_layers_are_the_papers(name, width):
 def test_a_users_own_model_trains_and_is_guarded(options):
     federation = federate(model=f"{__name__}:own", attack="delta", **options)
     assert named_exactly(federation)
+    assert federation.history[-1]["accuracy"] > 0.5
+
+
+def test_a_server_without_a_gpu_tests_the_model_of_clients_that_have_one(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    config = RunConfig(clients=2, free_riders=0)
+    federation = Federation(config.replace(device="cuda"))
+    federation.play_round(SimulationGrid(BuiltInClients(config), 2, workers=0))
     assert federation.history[-1]["accuracy"] > 0.5
 
 
