@@ -88,6 +88,7 @@ def _parser() -> Parser:
     moon = paper.add_parser("moon", help="Table 1, with FedAvg as a control")
     moon.set_defaults(command=_experiment, module="moon")
     _add_experiment_flags(moon, "moon")
+    _add_option(moon, "device", "where clients train (default: cpu)")
     for flag, default, what in [
         ("--rounds", 250, "MOON"),
         ("--control-rounds", None, "the FedAvg control"),

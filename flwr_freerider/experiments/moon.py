@@ -30,8 +30,9 @@ def run(
     control_rounds: int | None,
     rider_rounds: int,
     quick: bool,
+    device: str = "cpu",
 ) -> None:
-    common = PAPER.replace(data_dir=data_dir, resume=True)
+    common = PAPER.replace(data_dir=data_dir, resume=True, device=device)
     if quick:
         common = common.replace(samples_per_client=100)
         rounds = control_rounds = rider_rounds = 4

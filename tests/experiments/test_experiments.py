@@ -4,10 +4,12 @@ import struct
 
 import numpy as np
 import pytest
+import torch
 
 from flwr_freerider.cli import main
 from flwr_freerider.experiments import delta_dagmm, moon
 from flwr_freerider.experiments.tables import Estimate
+from flwr_freerider.server.run_folder import RunFolder
 from flwr_freerider.task.datasets import load_dataset
 
 EXHAUSTIVE = pytest.mark.exhaustive
@@ -56,6 +58,21 @@ def test_moon_is_shown_beside_the_paper_and_its_riders_are_named(
     assert "τ 0.5" in page and rb"\u03c4 0.5" in windows_console.buffer.getvalue()
     assert "| Global, paper | 5.83 |" in page and "| Local, FedAvg |" in page
     assert page.count("convicted in round") == 2 and "| 0 convicted" in page
+
+
+def test_moon_runs_on_a_gpu_and_is_refused_without_one(data_dir, tmp_path, capsys):
+    if torch.cuda.is_available():
+        page = quick("reproduce moon --device cuda", data_dir, tmp_path)
+        assert page.count("convicted in round") == 2 and "| 0 convicted" in page
+        assert RunFolder(tmp_path / "quick-fedavg").config().device == "cuda"
+    else:
+        assert main(["reproduce", "moon", "--device", "cuda", "--out", str(tmp_path)]) == 2
+        assert "finds no GPU" in capsys.readouterr().err
+
+
+def test_moon_refuses_an_unknown_device(tmp_path, capsys):
+    assert main(["reproduce", "moon", "--device", "tpu", "--out", str(tmp_path)]) == 2
+    assert "device = 'tpu'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("attacks", ["--attack delta-noise", pytest.param("", marks=EXHAUSTIVE)])
