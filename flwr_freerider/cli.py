@@ -139,7 +139,9 @@ def _add_experiment_flags(parser: argparse.ArgumentParser, name: str, repeats: i
 
 def _add_engine_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--workers", type=int, help="Ray workers; 0 uses no Ray (default: all cores)"
+        "--workers",
+        type=int,
+        help="Ray workers; 0 uses no Ray (default: all cores, or 4 for each GPU)",
     )
     parser.add_argument("--ray-address", metavar="HOST:PORT", help="join this Ray cluster")
 

@@ -16,6 +16,8 @@ from flwr_freerider.simulation.grid import SimulationGrid
 from flwr_freerider.simulation.limits import available_cores
 from flwr_freerider.simulation.memory import check_memory
 
+WORKERS_A_GPU = 4  # they take turns on it, and each holds some of its memory
+
 
 def simulate(
     config: RunConfig,
@@ -28,6 +30,8 @@ def simulate(
     gpu = config.device == "cuda"
     if gpu and not ray_address and not torch.cuda.is_available():
         raise FreeRiderError("device is cuda, but PyTorch finds no GPU")
+    if gpu and not ray_address and workers is None:
+        workers = min(available_cores(), WORKERS_A_GPU * torch.cuda.device_count())
     federation = Federation(config)
     check_memory(
         federation, 0 if ray_address else available_cores() if workers is None else workers
