@@ -41,13 +41,14 @@ TIMED = {
 ENGINES = {"CPU": ["--device=cpu"], "GPU": ["--device=cuda"]}
 ENGINES["GPU, no Ray"] = [*ENGINES["GPU"], "--workers=0"]
 
-HONEST, ROUNDS = 12, 20
+HONEST, ROUNDS = 12, 12
 FIRST_SEED = 90_000  # nothing was tuned on these
 GANGS = [
     "constant,uniform,echo,linear,exponential,delta,delta-noise,matched-noise,advanced",
     "cleaned,shaped,mimic,pruned,few-weights,biases",
-    "bent,spectral,rescaled,ring,ring",
+    "bent,spectral,rescaled",
     "repeat,twin,twin,made-up,lazy",
+    "ring,ring",
 ]
 ADAM = {"optimizer": "adam", "learning_rate": 0.001}
 SMALL = {
@@ -201,7 +202,7 @@ def main() -> None:
         f"Times are the median round of `freerider simulate` on MNIST after the first of "
         f"{TIMED_ROUNDS}, with the guard, the test accuracy and the checkpoint, and with the "
         f"default number of workers. Each other setting has {len(GANGS)} runs of {ROUNDS} rounds, "
-        f"with {HONEST} honest clients and 5 to 9 riders, which between them play every attack. "
+        f"with {HONEST} honest clients and 2 to 9 riders, which between them play every attack. "
         "Clients have 100 images on average. The GPT has 4 layers of width 256, and each client "
         "trains it on modules of its own from Python's standard library, for "
         f"{gpu_gpt.STEPS} steps a round. Its accuracy is for the next byte."

@@ -17,7 +17,7 @@ from flwr_freerider.task.samples import Samples
 
 Shape = tuple[int, ...]
 EVALUATION_BATCH = 100  # larger batches of convolutions fall out of the processor's cache
-GPU_EVALUATION_VALUES = 2**20  # a GPU's batch grows until its inputs hold this many
+GPU_EVALUATION_VALUES = 2**19  # a GPU's batch grows until its inputs hold this many
 
 
 def mlp(shape: Shape, classes: int) -> nn.Module:

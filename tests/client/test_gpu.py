@@ -23,7 +23,7 @@ class Branching(nn.Linear):
         super().__init__(64, 10)
 
     def forward(self, x):
-        return super().forward(x.flatten(1) * (1 if x.mean() > 0 else 0.5))
+        return super().forward(x.flatten(1) * (1 if x.mean() > -0.03 else 0.5))
 
 
 def same(first, second):
