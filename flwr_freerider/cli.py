@@ -88,6 +88,7 @@ def _parser() -> Parser:
     moon = paper.add_parser("moon", help="Table 1, with FedAvg as a control")
     moon.set_defaults(command=_experiment, module="moon")
     _add_experiment_flags(moon, "moon")
+    _add_option(moon, "device", "where clients train (default: cpu)")
     for flag, default, what in [
         ("--rounds", 250, "MOON"),
         ("--control-rounds", None, "the FedAvg control"),
@@ -138,7 +139,9 @@ def _add_experiment_flags(parser: argparse.ArgumentParser, name: str, repeats: i
 
 def _add_engine_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--workers", type=int, help="Ray workers; 0 uses no Ray (default: all cores)"
+        "--workers",
+        type=int,
+        help="Ray workers; 0 uses no Ray (default: all cores, or 4 for each GPU)",
     )
     parser.add_argument("--ray-address", metavar="HOST:PORT", help="join this Ray cluster")
 
