@@ -25,7 +25,8 @@ from flwr_freerider.task.samples import Dataset, Samples
 
 PREVIOUS_MODEL = "moon-previous-model"
 
-Packer = Callable[[Weights, dict[str, float]], RecordDict]
+Results = Sequence[tuple[Weights, dict[str, float]]]  # each with its metrics
+Packer = Callable[[Results], list[RecordDict]]
 
 
 @dataclass(frozen=True)
@@ -146,8 +147,11 @@ class Node:
         return Architecture(self.config.model, shape, classes, self.config.projection_dim)
 
 
-def _pack(weights: Weights, metrics: dict[str, float]) -> RecordDict:
-    return RecordDict({"arrays": to_record(weights), "metrics": MetricRecord({**metrics})})
+def _pack(results: Results) -> list[RecordDict]:
+    return [
+        RecordDict({"arrays": to_record(weights), "metrics": MetricRecord({**metrics})})
+        for weights, metrics in results
+    ]
 
 
 def answer(
@@ -164,13 +168,14 @@ def answer(
     forged = [node.forge(orders, state) for node, orders, state in calls]
     jobs = [n.job(o, s) for (n, o, s), outcome in zip(calls, forged, strict=True) if not outcome]
     trained = iter(train(jobs) if jobs else [])
-    replies = []
-    for message, (node, orders, state), forgery in zip(messages, calls, forged, strict=True):
+    results, reports = [], []
+    for (node, orders, state), forgery in zip(calls, forged, strict=True):
         outcome = forgery or node.finish(orders, next(trained), state)
-        metrics = node.metrics(orders, outcome, forged=forgery is not None)
-        content = pack(outcome.weights, metrics)
-        if orders.wants_report:
-            content[REPORT] = node.report(orders, outcome)
+        results.append((outcome.weights, node.metrics(orders, outcome, forged=forgery is not None)))
+        reports.append({REPORT: node.report(orders, outcome)} if orders.wants_report else {})
+    replies = []
+    for message, content, report in zip(messages, pack(results), reports, strict=True):
+        content.update(report)
         replies.append(Message(content, reply_to=message))
     return replies
 

@@ -10,7 +10,7 @@ from flwr_freerider.client.node import Node, answer
 from flwr_freerider.client.trainers import batch_limits, trainer_for
 from flwr_freerider.config import RunConfig
 from flwr_freerider.simulation.clients import Call, Clients
-from flwr_freerider.simulation.flower_internals import quick_reply
+from flwr_freerider.simulation.flower_internals import quick_replies
 from flwr_freerider.task.datasets import dataset_of
 from flwr_freerider.task.partitions import share_out
 
@@ -49,7 +49,7 @@ class BuiltInClients(Clients):
                 [message for message, _ in calls],
                 [context.state for _, context in calls],
                 self.train,
-                quick_reply,
+                quick_replies,
             )
         finally:
             torch.set_num_threads(threads)

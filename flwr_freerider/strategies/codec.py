@@ -3,7 +3,7 @@
 import io
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -15,6 +15,7 @@ from flwr_freerider.detection.weights import Weights
 
 NUMPY = "numpy.ndarray"
 MAX_HEADER = 1024
+ALIGNMENT = 64  # bytes, as a header's length is
 
 Tensors = Mapping[str, bytes]
 
@@ -45,6 +46,18 @@ def decode(data: bytes) -> np.ndarray:
 def encode(array: np.ndarray) -> bytes:
     """The bytes of `np.save`, at a fraction of its cost for small arrays."""
     return _header(array.shape, array.dtype.str) + np.ascontiguousarray(array).data
+
+
+def encode_together(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """Their encodings in one read-only buffer, and where each starts and stops."""
+    pieces, spans, start = [], [], 0
+    for array in arrays:
+        header = _header(array.shape, array.dtype.str)
+        stop = start + len(header) + array.nbytes
+        spans.append((start, stop))
+        start = stop + -stop % ALIGNMENT
+        pieces += [header, np.ascontiguousarray(array).data, bytes(start - stop)]
+    return np.frombuffer(b"".join(pieces), np.uint8), spans
 
 
 @lru_cache(maxsize=64)
