@@ -16,11 +16,12 @@ from flwr.serverapp.strategy import FedAvg
 from benchmarks.machine import machine
 from benchmarks.synthetic import Rounds, population, random_model, saved_bytes
 from flwr_freerider import FreeRiderGuard
+from flwr_freerider.detection.checks.repeat import UPDATES_KEPT
 from flwr_freerider.experiments.tables import Table, publish
 
-# Large enough for every check. `persistence` only stands in for `noise`, on smaller models.
-SHAPES = [(32, 24), (16, 32)]
-FEW, SAMPLED = 10, 100
+SHAPES = [(32, 24), (16, 32)]  # large enough for `noise`
+SMALLER = [(16, 24), (10, 16)]  # `persistence` stands in for it, and keeps more on each client
+FEW, SAMPLED, CROWDS = 10, 100, (50, 250)
 POINTER = 8  # bytes
 STRETCHES = 20  # the second is "early", since the guard's history is still filling in the first
 
@@ -49,14 +50,21 @@ def timings(stock: Rounds, guarded: Rounds, rounds: int) -> dict[str, str]:
     }
 
 
-def sizes(guard: FreeRiderGuard, *, per_client: bool) -> dict[str, str]:
+def ledger_bytes(guard: FreeRiderGuard) -> int:
+    return sum(len(page) for _, page in guard.report._pages)
+
+
+def totals_of(guard: FreeRiderGuard) -> dict[str, int]:
     """The ledger has an entry for each reply, so it is counted apart."""
-    pages, seen = guard.report._pages, len(guard.report.standings)
-    ledger, entries = sum(len(page) for _, page in pages), sum(1 for _ in guard.report.entries())
-    totals = {
-        "Live memory": live_bytes(guard) - live_bytes(pages),
-        "Saved state": saved_bytes(guard) - ledger,
+    return {
+        "Live memory": live_bytes(guard) - live_bytes(guard.report._pages),
+        "Saved state": saved_bytes(guard) - ledger_bytes(guard),
     }
+
+
+def sizes(guard: FreeRiderGuard, *, per_client: bool) -> dict[str, str]:
+    totals, seen = totals_of(guard), len(guard.report.standings)
+    ledger, entries = ledger_bytes(guard), sum(1 for _ in guard.report.entries())
     shares = {f"{name} a client seen, kB": f"{n / seen / 1000:.2f}" for name, n in totals.items()}
     return {
         "Clients seen": f"{seen:,}",
@@ -96,6 +104,19 @@ def table(clients: int, sampled: int, rounds: int) -> Table:
     return Table(f"{clients:,} clients, {sampled} a round", ["", *columns], rows)
 
 
+def client_at_most(shapes: list[tuple[int, ...]]) -> list[object]:
+    """What one more client costs, once its checks have all that they keep."""
+    model, totals = random_model(shapes), []
+    for clients in CROWDS:
+        guard = FreeRiderGuard(FedAvg(), seed=0)
+        rounds = Rounds(guard, model, population(clients))
+        while rounds.round <= UPDATES_KEPT:
+            rounds.play()
+        totals.append(list(totals_of(guard).values()))
+    shares = np.diff(totals, axis=0)[0] / (CROWDS[1] - CROWDS[0]) / 1000
+    return [f"{sum(array.size for array in model.values()):,}", *(f"{kb:.2f}" for kb in shares)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=1000)
@@ -108,6 +129,9 @@ def main() -> None:
     logging.getLogger("flwr").setLevel(logging.ERROR)
     random.seed(0)  # Flower samples with it
     tables = [table(FEW, FEW, given.rounds), table(given.population, SAMPLED, given.rounds)]
+    rows = [client_at_most(shapes) for shapes in (SHAPES, SMALLER)]
+    headings = ["Weights", "Live memory, kB", "Saved state, kB"]
+    tables.append(Table(f"A client that has sent over {UPDATES_KEPT} updates", headings, rows))
     weights = sum(array.size for array in random_model(SHAPES).values())
     method = (
         f"Synthetic honest clients, no riders, and a model of two layers and {weights:,} weights. "

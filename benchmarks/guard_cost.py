@@ -20,7 +20,7 @@ SMALL = [(64, 784), (10, 64)]
 WIDTHS = [64] * 5 + [128] * 4 + [256] * 4 + [512] * 4
 LARGE = [(b, a, 3, 3) for a, b in pairwise(WIDTHS)] + [(1000, 512)]
 CASES = [(10, SMALL), (100, SMALL), (1000, SMALL), (20, LARGE)]
-ROUNDS = 6
+ROUNDS, DRILL_ROUNDS = 10, 3
 
 
 def peak_bytes(work: Callable[[], object]) -> float:
@@ -43,6 +43,17 @@ def row(clients: int, shapes: list[tuple[int, ...]]) -> list[object]:
     return [f"{clients:,}", f"{weights:,}", *timings, f"{memory:.1f}", f"{saved / 1000:,.0f}"]
 
 
+def drill_row(clients: int, shapes: list[tuple[int, ...]]) -> list[object]:
+    """The first rounds are the dearest, since a decoy stops once it is caught."""
+    model, grid = random_model(shapes), population(clients)
+    guards = [FreeRiderGuard(FedAvg(), drill=drill, seed=0) for drill in (False, True)]
+    without, drilled = (Rounds(guard, model, grid) for guard in guards)
+    added = median(drilled.play() - without.play() for _ in range(DRILL_ROUNDS))
+    saved = saved_bytes(guards[1]) - saved_bytes(guards[0])
+    weights = sum(array.size for array in model.values())
+    return [f"{clients:,}", f"{weights:,}", f"{added:.1f}", f"{saved / 1e6:.0f}"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default="runs/guard-cost")
@@ -56,8 +67,15 @@ def main() -> None:
         f"Stock FedAvg and the guard play in turn. A time is the median of {ROUNDS - 1} rounds "
         f"after the first. Memory is the peak beyond the replies, in one more round. {machine()}"
     )
-    table = Table("A round", headings, [row(*case) for case in CASES])
-    publish(out, "The guard's cost", method, [table])
+    tables = [
+        Table("A round", headings, [row(*case) for case in CASES]),
+        Table(
+            f"What the drill adds in its first {DRILL_ROUNDS} rounds",
+            ["Replies", "Weights", "Seconds a round", "Saved state, MB"],
+            [drill_row(*case) for case in CASES[1::2]],
+        ),
+    ]
+    publish(out, "The guard's cost", method, tables)
 
 
 if __name__ == "__main__":

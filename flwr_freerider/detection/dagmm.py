@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from flwr_freerider.detection.batches import in_batches
 from flwr_freerider.detection.mixture import Mixture
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.storage import State
@@ -43,7 +44,10 @@ class Dagmm:
 
     def features(self, x: np.ndarray, extra: np.ndarray) -> np.ndarray:
         """Equations 6 and 7: Z = [code, reconstruction errors, extra features]."""
-        return _features(x, _compress(self.layers(), x), extra, self._resolution)
+        layers, resolution = self.layers(), self._resolution
+        return in_batches(
+            len(x), lambda at: _features(x[at], _compress(layers, x[at]), extra[at], resolution)
+        )
 
     def energy(self, z: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """The energy of `z` under the mixture that the estimation network finds in `reference`."""

@@ -67,13 +67,13 @@ class DeltaDagmm(Detector):
 
         if self._rule == "paper":
             self._window = x[:0]
-            self._learn(network, x)
+            self._learn(network, x, np.ones(len(x), bool))
             z = network.features(x, self._extras(x))
             energy = network.energy(z, z)
             threshold = PAPER_FACTOR * float(energy.mean())
         else:
             if not len(self._window):
-                self._learn(network, x[_core(z) if cleared is None else trusted])
+                self._learn(network, x, _core(z) if cleared is None else trusted)
                 z = network.features(x, self._extras(x))
             # The round's own core joins the reference, so that it follows training as it drifts.
             core = z[_core(z) if cleared is None else trusted][:NEW_A_ROUND]
@@ -82,7 +82,7 @@ class DeltaDagmm(Detector):
             middle = float(np.median(energy[trusted]))
             spread = float(np.median(np.abs(energy[trusted] - middle)))
             threshold = middle + max(MADS * spread, self._margin)
-            self._learn(network, x[energy <= threshold if cleared is None else np.array(cleared)])
+            self._learn(network, x, energy <= threshold if cleared is None else np.array(cleared))
         return [_finding(float(value), threshold) for value in energy]
 
     def kind(self) -> str:
@@ -112,7 +112,9 @@ class DeltaDagmm(Detector):
     def _samples(self, updates: Sequence[Update], trusted: np.ndarray) -> np.ndarray:
         """Equation 5, with k the inverse of the round's median RMS."""
         key = self._output_layer(updates)
-        x = np.array([_thinned(u.delta(key) if self._treatment else u.reply[key]) for u in updates])
+        rows = (_thinned(u.delta(key) if self._treatment else u.reply[key]) for u in updates)
+        width = min(updates[0].sent[key].size, WIDEST_SAMPLE)
+        x = np.fromiter(rows, np.dtype((float, (width,))), len(updates))
         sizes = np.sqrt(np.vecdot(x, x)[trusted] / x.shape[1])
         scale = np.median(sizes) or sizes.max() or 1.0
         x /= scale
@@ -146,10 +148,10 @@ class DeltaDagmm(Detector):
             )
         return self._layer
 
-    def _learn(self, network: Dagmm, normal: np.ndarray) -> None:
-        if len(normal):
+    def _learn(self, network: Dagmm, x: np.ndarray, normal: np.ndarray) -> None:
+        if len(rows := np.flatnonzero(normal)):
             steps = STEPS if len(self._window) else FIRST_STEPS
-            spread = normal[:: math.ceil(len(normal) / NEW_A_ROUND)]
+            spread = x[rows[:: math.ceil(len(rows) / NEW_A_ROUND)]]
             self._window = np.vstack([self._window, spread])[-WINDOW:]
             network.train(self._window, self._extras(self._window), steps)
 

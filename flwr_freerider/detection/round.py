@@ -102,6 +102,11 @@ class Round:
         return np.asarray(sent + (self._mixes * lengths[:, :, None]).sum(axis=1))
 
     @cached_property
+    def reply_keepsakes(self) -> list[np.ndarray]:
+        """The rows of `reply_sketch` as arrays of their own, so that checks keep only one copy."""
+        return [row.copy() for row in self.reply_sketch]
+
+    @cached_property
     def _mixes(self) -> np.ndarray:
         """By client, layer and mix."""
         return in_batches(len(self), lambda rows: _mixed([one.unit[rows] for one in self.layers]))

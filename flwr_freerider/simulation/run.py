@@ -47,20 +47,25 @@ def simulate(
         federation.pool = folder.path / "pool" if config.collude else None
         grid._restore(folder.load(federation))
         if federation.round < config.rounds:
-            with nullcontext() if ray_address else grid, _frozen_heap():
+            with nullcontext() if ray_address else grid, _collecting_by_hand():
                 while federation.round < config.rounds:
                     federation.play_round(grid)
                     folder.save(federation, grid._state())
                     on_round(federation)
+                    gc.collect()
     folder.finish(federation)
     return federation, folder.path
 
 
 @contextmanager
-def _frozen_heap() -> Iterator[None]:
-    """A large round sets off full collections, which would walk all of PyTorch's objects."""
+def _collecting_by_hand() -> Iterator[None]:
+    """A large round would set off hundreds of collections, some through all PyTorch's objects."""
+    automatic = gc.isenabled()
     gc.freeze()
+    gc.disable()
     try:
         yield
     finally:
         gc.unfreeze()
+        if automatic:
+            gc.enable()

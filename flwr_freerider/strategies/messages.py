@@ -85,23 +85,24 @@ class Envelope:
         return reply
 
     def mended(self, reply: Reply) -> Message:
-        """A copy of the message as the wrapped strategy should see it, which it may empty."""
+        """The message as the wrapped strategy should see it: a copy, if that may empty it."""
         if reply.source.has_error():
             return cast(Message, reply.source)
         original: RecordDict = reply.source.content
+        makers = reply.replacements
+        if self.read_only:
+            makers = _views(original, reply) | makers
+            if not (makers or reply.remarks or reply.reordered):
+                return cast(Message, reply.source)
         content, surplus = original.copy(), {(part.record, part.key) for part in reply.surplus}
         for name, record in original.items():
             if (name, None) in surplus:
                 del content[name]
-            elif isinstance(record, MetricRecord):
-                if reply.remarks or reply.surplus or not self.read_only:
-                    content[name] = self._recounted(name, record, reply)
-            elif isinstance(record, ArrayRecord) and name != reply.names[0]:
-                content[name] = record.copy()
+            elif isinstance(record, MetricRecord) and (reply.remarks or not self.read_only):
+                content[name] = self._recounted(name, record, reply)
             elif isinstance(record, ArrayRecord):
-                makers = (_views(record, reply) if self.read_only else {}) | reply.replacements
-                if makers or not self.read_only or list(reply.tensors) != list(record.keys()):
-                    content[name] = _restored(record, reply, makers)
+                is_model = name == reply.names[0]
+                content[name] = _restored(record, reply, makers) if is_model else record.copy()
         return with_content(reply.source, content)
 
     def _recounted(self, name: str, record: MetricRecord, reply: Reply) -> MetricRecord:
@@ -146,9 +147,11 @@ def with_arrays(messages: Iterable[Message], envelope: Envelope, swaps: Tensors)
     return [with_content(m, contents[id(m.content)]) for m in messages] if swaps else messages
 
 
-def _views(record: ArrayRecord, reply: Reply) -> Replacements:
+def _views(content: RecordDict, reply: Reply) -> Replacements:
     """Flower's own arrays would parse their bytes again, which is most of an average's time."""
-    slow = [key for key, array in record.items() if type(array) is Array and key in reply.arrays]
+    model = content.get(reply.names[0] or "")
+    arrays = model.items() if isinstance(model, ArrayRecord) else ()
+    slow = [key for key, array in arrays if type(array) is Array and key in reply.arrays]
     return {key: (reply.arrays[key].dtype, reply.arrays[key].view) for key in slow}
 
 

@@ -66,6 +66,7 @@ class Reply:
     unjudged: str = ""  # why the detector did not see it; empty if it did
     finding: Finding | None = None
     surplus: frozenset[Part] = frozenset()
+    reordered: bool = False  # `tensors` is no longer in the source's order
     replacements: Replacements = field(default_factory=dict)
     overrides: dict[str, int] = field(default_factory=dict)  # for metrics that the reply has
 

@@ -72,6 +72,7 @@ def agree_on_order(replies: list[Reply]) -> None:
         for reply in kept(replies):
             if reply.tensors.keys() == set(usual):
                 reply.tensors = {key: reply.tensors[key] for key in usual}
+                reply.reordered = True
 
 
 def check_growth(norms: dict[Reply, dict[str, float]]) -> None:

@@ -1,6 +1,9 @@
 """`on_event=`, `names=`, the round's counts and the record of pardons."""
 
+from collections import Counter
+
 import pytest
+from flwr.serverapp.strategy import FedAvg
 
 from flwr_freerider import (
     FreeRiderError,
@@ -71,6 +74,21 @@ def test_a_pardon_is_told_and_its_record_outlives_a_restart(tmp_path):
     restored.restore(tmp_path / "guard.npz")
     assert restored.report.pardons == [pardon]
     assert restored.report.names == {node(0): "Clinic A", node(1): "Renamed"}
+
+
+def test_the_counts_cover_clients_outside_the_round_across_a_pardon_and_a_restart(tmp_path):
+    first = MESSAGE.guard(MESSAGE.strategy(), seed=0)
+    MESSAGE.run(first, mods=[ECHO], rounds=4)
+    first.save(tmp_path / "state")
+    guard = MESSAGE.guard(FedAvg(fraction_train=0.4, fraction_evaluate=0), seed=0)
+    guard.restore(tmp_path / "state")
+    for pardoned in (False, True):
+        if pardoned:
+            guard.pardon(node(0))
+        counts = MESSAGE.run(guard, rounds=1).train_metrics[1]
+        standings = Counter(guard.report.standings.values())
+        assert counts["free-riders"] == standings.pop(Standing.CONVICTED, 0) == 1 - pardoned
+        assert {s: counts[f"{s}-clients"] for s in standings} == standings
 
 
 def test_a_callback_may_pardon():

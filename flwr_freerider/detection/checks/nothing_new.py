@@ -102,7 +102,7 @@ class NothingNew(CheckWithMemory[Activity]):
             if client.skips and client.saw_start and not client.trained:
                 self._blank_start = False  # so even that left an honest client nothing to add
             client.skips = client.peer_updates = 0
-            client.answer = round.reply_sketch[row].copy()
+            client.answer = round.reply_keepsakes[row]
             client.distance = float(round.length[row])
             client.fading = client.fading + 1 if size < FADING else 0
             if client.fading >= FADING_ROUNDS + (not client.trained):

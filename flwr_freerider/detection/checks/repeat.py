@@ -52,7 +52,7 @@ class Repeat(CheckWithMemory[Earlier]):
         updates, models = round.sketch.astype(np.float32), models.astype(np.float16)
         for row in np.flatnonzero(deep).tolist():
             earlier = clients[row]
-            earlier.reply = replies[row].copy()
+            earlier.reply = round.reply_keepsakes[row]
             if not repeated[row]:
                 earlier.updates = _extended(earlier.updates, updates[row])
                 earlier.models = _extended(earlier.models, models[row])
