@@ -114,7 +114,7 @@ class DeltaDagmm(Detector):
         key = self._output_layer(updates)
         rows = (_thinned(u.delta(key) if self._treatment else u.reply[key]) for u in updates)
         width = min(updates[0].sent[key].size, WIDEST_SAMPLE)
-        x = np.fromiter(rows, np.dtype((float, (width,))), len(updates))
+        x: np.ndarray = np.fromiter(rows, np.dtype((float, (width,))), len(updates))
         sizes = np.sqrt(np.vecdot(x, x)[trusted] / x.shape[1])
         scale = np.median(sizes) or sizes.max() or 1.0
         x /= scale

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 from flwr.app import Array, ArrayRecord
@@ -50,14 +51,15 @@ def encode(array: np.ndarray) -> bytes:
 
 def encode_together(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, list[tuple[int, int]]]:
     """Their encodings in one read-only buffer, and where each starts and stops."""
-    pieces, spans, start = [], [], 0
-    for array in arrays:
-        header = _header(array.shape, array.dtype.str)
-        stop = start + len(header) + array.nbytes
-        spans.append((start, stop))
-        start = stop + -stop % ALIGNMENT
-        pieces += [header, np.ascontiguousarray(array).data, bytes(start - stop)]
-    return np.frombuffer(b"".join(pieces), np.uint8), spans
+    headers = [_header(array.shape, array.dtype.str) for array in arrays]
+    sizes = [len(header) + array.nbytes for header, array in zip(headers, arrays, strict=True)]
+    *starts, total = accumulate((size + -size % ALIGNMENT for size in sizes), initial=0)
+    buffer = np.empty(total, np.uint8)
+    for array, header, start in zip(arrays, headers, starts, strict=True):
+        buffer.data[start : start + len(header)] = header
+        np.ndarray(array.shape, array.dtype, buffer, start + len(header))[...] = array
+    buffer.flags.writeable = False
+    return buffer, [(start, start + size) for start, size in zip(starts, sizes, strict=True)]
 
 
 @lru_cache(maxsize=64)
