@@ -13,6 +13,7 @@ from flwr.serverapp.strategy import FedAvg
 from benchmarks.machine import machine
 from benchmarks.synthetic import Rounds, population, random_model, saved_bytes
 from flwr_freerider import FreeRiderGuard
+from flwr_freerider.detection.history import VERSIONS_KEPT
 from flwr_freerider.experiments.tables import Table, publish
 
 SMALL = [(64, 784), (10, 64)]
@@ -20,7 +21,7 @@ SMALL = [(64, 784), (10, 64)]
 WIDTHS = [64] * 5 + [128] * 4 + [256] * 4 + [512] * 4
 LARGE = [(b, a, 3, 3) for a, b in pairwise(WIDTHS)] + [(1000, 512)]
 CASES = [(10, SMALL), (100, SMALL), (1000, SMALL), (20, LARGE)]
-ROUNDS, DRILL_ROUNDS = 10, 3
+ROUNDS, DRILL_ROUNDS = 5, 3
 
 
 def peak_bytes(work: Callable[[], object]) -> float:
@@ -35,11 +36,15 @@ def row(clients: int, shapes: list[tuple[int, ...]]) -> list[object]:
     model, grid = random_model(shapes), population(clients)
     weights, guard = sum(array.size for array in model.values()), FreeRiderGuard(FedAvg())
     stock, guarded = Rounds(FedAvg(), model, grid), Rounds(guard, model, grid)
-    times = [(stock.play(), guarded.play()) for _ in range(ROUNDS)]
-    plain, screened = map(median, zip(*times[1:], strict=True))
+    timings = []
+    for first in (2, VERSIONS_KEPT + 1):
+        while guarded.round < first - 1:
+            guarded.play()
+        times = [(stock.play(), guarded.play()) for _ in range(ROUNDS)]
+        plain, screened = map(median, zip(*times, strict=True))
+        timings.append(f"{1000 * screened:,.0f} / {1000 * plain:,.0f} = {screened / plain:.1f}")
     memory, saved = guarded.play(peak_bytes) / (4 * weights), saved_bytes(guard)
     assert all(entry.status == "kept" for entry in guard.report.entries())
-    timings = [f"{1000 * plain:,.0f}", f"{1000 * screened:,.0f}", f"{screened / plain:.2f}"]
     return [f"{clients:,}", f"{weights:,}", *timings, f"{memory:.1f}", f"{saved / 1000:,.0f}"]
 
 
@@ -60,12 +65,14 @@ def main() -> None:
     out = parser.parse_args().out
     out.mkdir(parents=True, exist_ok=True)
     logging.getLogger("flwr").setLevel(logging.ERROR)
-    headings = ["Replies", "Weights", "FedAvg, ms", "Guard and FedAvg, ms", "Ratio"]
+    headings = ["Replies", "Weights", "From round 2", f"From round {VERSIONS_KEPT + 1}"]
     headings += ["Peak memory, models", "Saved state, kB"]
     method = (
         "The server's side of a round, sending and aggregating, with synthetic honest clients. "
-        f"Stock FedAvg and the guard play in turn. A time is the median of {ROUNDS - 1} rounds "
-        f"after the first. Memory is the peak beyond the replies, in one more round. {machine()}"
+        f"Stock FedAvg and the guard play in turn. A cell is the guarded round over the stock "
+        f"one, in milliseconds, each the median of {ROUNDS} rounds. The guard's history is full "
+        f"after {VERSIONS_KEPT}. Memory is the peak beyond the replies, in one more round. "
+        f"{machine()}"
     )
     tables = [
         Table("A round", headings, [row(*case) for case in CASES]),

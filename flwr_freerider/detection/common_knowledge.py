@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from flwr_freerider.detection.batches import in_batches
-from flwr_freerider.detection.geometry import length, orthonormal, outside, ratio, unit
+from flwr_freerider.detection.geometry import orthonormal, outside, unit
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.layer import ROUNDING, Layer
 
@@ -80,6 +80,6 @@ def cut(layer: Layer, rows: slice | np.ndarray, columns: int) -> np.ndarray:
     matrices[:] = updates
     if pruned.any():
         matrices[pruned] = 0
-    lengths = length(matrices.reshape(len(matrices), -1)) * ~layer.unchanged[rows]
-    matrices *= ratio(1, lengths * (lengths > 1e-20)).astype(np.float32)[:, None, None]
-    return np.asarray(matrices)
+    matrices[layer.unchanged[rows]] = 0
+    flat = matrices.reshape(len(matrices), -1)
+    return unit(flat, out=flat).reshape(matrices.shape)

@@ -20,17 +20,18 @@ def rms(values: np.ndarray) -> float:
     return float(np.sqrt(np.square(values, dtype=float).mean()))
 
 
-def unit(rows: np.ndarray) -> np.ndarray:
+def unit(rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Each row at length 1, or zero if it is too short to have a direction."""
     lengths = length(rows)
     scale = ratio(1.0, lengths * (lengths > 1e-20)).astype(rows.dtype)
-    return np.asarray(rows * scale[..., None])
+    return np.asarray(np.multiply(rows, scale[..., None], out=out))
 
 
 def orthonormal(vectors: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """Rows that span the first of the vectors: never so many that they could fit anything."""
     width = len(vectors[0])
-    rows = unit(np.array(vectors[: max(1, width // 4)], float))
+    rows = np.array(vectors[: max(1, width // 4)], float)
+    unit(rows, out=rows)
     strengths, turns = np.linalg.eigh(rows @ rows.T)
     real = strengths > 1e-13
     return np.asarray((turns[:, real] / np.sqrt(strengths[real])).T @ rows, np.float32)
