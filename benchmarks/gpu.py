@@ -74,7 +74,8 @@ def timed(case: str, engine: str, mnist: str) -> dict:
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         summary = json.loads(Path(out, "summary.json").read_text())
     kept = {key: summary[key] for key in ("round_seconds", "free_riders", "false_accusations")}
-    return kept | {"gpu": torch.cuda.get_device_name()}
+    machine = f"{torch.cuda.get_device_name()} and {available_cores()} CPU cores"
+    return kept | {"machine": f"{machine}, PyTorch {torch.__version__}"}
 
 
 def guarded(setting: str, gang: int, device: str, mnist: str) -> dict:
@@ -198,7 +199,7 @@ def main() -> None:
     alone = Namespace(out=given.out, workers=1)
     speeds = run_all(timed, list(product(TIMED, ENGINES, [given.mnist])), alone)
     method = (
-        f"One {speeds[0]['gpu']} and {available_cores()} CPU cores, PyTorch {torch.__version__}. "
+        f"One {speeds[0]['machine']}. "
         f"Times are the median round of `freerider simulate` on MNIST after the first of "
         f"{TIMED_ROUNDS}, with the guard, the test accuracy and the checkpoint, and with the "
         f"default number of workers. Each other setting has {len(GANGS)} runs of {ROUNDS} rounds, "
