@@ -3,9 +3,10 @@
 import io
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 from flwr.app import Array, ArrayRecord
@@ -15,6 +16,7 @@ from flwr_freerider.detection.weights import Weights
 
 NUMPY = "numpy.ndarray"
 MAX_HEADER = 1024
+ALIGNMENT = 64  # bytes, as a header's length is
 
 Tensors = Mapping[str, bytes]
 
@@ -45,6 +47,19 @@ def decode(data: bytes) -> np.ndarray:
 def encode(array: np.ndarray) -> bytes:
     """The bytes of `np.save`, at a fraction of its cost for small arrays."""
     return _header(array.shape, array.dtype.str) + np.ascontiguousarray(array).data
+
+
+def encode_together(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """Their encodings in one read-only buffer, and where each starts and stops."""
+    headers = [_header(array.shape, array.dtype.str) for array in arrays]
+    sizes = [len(header) + array.nbytes for header, array in zip(headers, arrays, strict=True)]
+    *starts, total = accumulate((size + -size % ALIGNMENT for size in sizes), initial=0)
+    buffer = np.empty(total, np.uint8)
+    for array, header, start in zip(arrays, headers, starts, strict=True):
+        buffer.data[start : start + len(header)] = header
+        np.ndarray(array.shape, array.dtype, buffer, start + len(header))[...] = array
+    buffer.flags.writeable = False
+    return buffer, [(start, start + size) for start, size in zip(starts, sizes, strict=True)]
 
 
 @lru_cache(maxsize=64)
