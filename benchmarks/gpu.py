@@ -41,7 +41,7 @@ TIMED = {
 ENGINES = {"CPU": ["--device=cpu"], "GPU": ["--device=cuda"]}
 ENGINES["GPU, no Ray"] = [*ENGINES["GPU"], "--workers=0"]
 
-HONEST, ROUNDS = 12, 12
+HONEST, ROUNDS = 12, 10
 FIRST_SEED = 90_000  # nothing was tuned on these
 GANGS = [
     "constant,uniform,echo,linear,exponential,delta,delta-noise,matched-noise,advanced",
