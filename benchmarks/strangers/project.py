@@ -28,9 +28,9 @@ TUNED_ON = {
     "PyTorch CNN": pytorch.Images,
     "PyTorch bag of words": pytorch.BagOfWords,
     "PyTorch transformer": pytorch.Transformer,
+    "scikit-learn elastic net": scikit.ElasticNet,
 }
 HELD_OUT = {
-    "scikit-learn elastic net": scikit.ElasticNet,
     "scikit-learn k-means": scikit.KMeans,
     "PyTorch GRU": pytorch.Recurrent,
     "PyTorch autoencoder": pytorch.Autoencoder,

@@ -17,6 +17,8 @@ LOGISTIC, _, MLP = small_models.MODELS
         (scikit.Perceptron, Project.draw(106, crowd=False)),
         (scikit.Perceptron, Project.draw(606, crowd=False)),
         (pytorch.BagOfWords, Project.draw(814, crowd=False)),
+        # A penalty that leaves some clients nothing but an intercept
+        (scikit.ElasticNet, Project.draw(1_000_119, crowd=True)),
         (scikit.Mlp, Project(1, clients=5, server="FedAdam", dtype="float16")),
         (scikit.Logistic, Project(2, clients=5, skew=0.2, server="FedAvgM")),
     ],

@@ -22,6 +22,7 @@ SAME_ANSWER = Excuse("same-answer", "that model is its own last answer, as a sol
 PAUSE = Excuse("pause", "it has trained before and may again", 0)
 SMALL_SHARE = Excuse("small-share", "it has far fewer examples than those that go on", 0)
 ONE_LAYER = Excuse("one-layer", "a model of one layer can fit a client's data exactly", 0)
+PENALTY = Excuse("penalty", "a penalty can leave a linear model only its intercept", 0)
 
 SAME = 0.01  # of its last update
 TINY = 0.02  # of the usual update: a smaller one proves no training
@@ -77,6 +78,8 @@ class NothingNew(CheckWithMemory[Activity]):
                 answer[row] = Strike("its weights were one number repeated")
             elif adopted[row]:
                 answer[row] = SAME_ANSWER.covers(_described(round, row))
+            elif _has_only_an_intercept(round, row):
+                answer[row] = PENALTY.covers("its weights were all zeros")
             elif trained[row]:
                 answer[row] = self._judge_stop(round, row, clients[row], training)
             else:
@@ -156,6 +159,14 @@ def _constant(round: Round) -> np.ndarray:
         for row in np.flatnonzero(rows).tolist()
     ]
     return np.asarray(rows)
+
+
+def _has_only_an_intercept(round: Round, row: int) -> bool:
+    """One of its own, as a lasso gives a client whose data shows too little."""
+    update = round.updates[row]
+    if len(round.layers) > 1 or update.reply[round.layers[0].key].any():
+        return False
+    return any(own.any() and update.delta(key).any() for key, own in update.reply.items())
 
 
 def _described(round: Round, row: int) -> str:
