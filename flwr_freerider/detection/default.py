@@ -31,7 +31,8 @@ class DefaultDetector(Detector):
     @serial_blas()
     def inspect(self, updates: Sequence[Update]) -> list[Finding]:
         standings = [self._ledger.standing(update.node_id) for update in updates]
-        round = Round(updates[0].round, updates, standings)
+        work = [self._ledger.work(update.node_id) for update in updates]
+        round = Round(updates[0].round, updates, standings, work)
         self._abstentions = {}
         for name, check in self._checks.items():
             answer = _answer(check, round)

@@ -9,7 +9,7 @@ import numpy as np
 from flwr_freerider.detection import betting
 from flwr_freerider.detection.base import ROUNDS_CITED, Finding
 from flwr_freerider.detection.evidence import Abstain, Evidence, Idle, PValue, Strike, Work
-from flwr_freerider.detection.standing import Assessment, Standing
+from flwr_freerider.detection.standing import Assessment, Standing, WorkScore
 from flwr_freerider.detection.work_record import WorkRecord
 from flwr_freerider.storage import State
 from flwr_freerider.text import in_rounds, sentence
@@ -109,6 +109,9 @@ class Ledger:
         if record is None:
             return Standing.UNDECIDED
         return Standing.CONVICTED if record.conviction else record.work.standing
+
+    def work(self, node_id: int) -> WorkScore | None:
+        return self._records[node_id].work.score if node_id in self._records else None
 
     def forget(self, node_id: int) -> None:
         self._records.pop(node_id, None)

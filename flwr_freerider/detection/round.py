@@ -20,7 +20,7 @@ from flwr_freerider.detection.geometry import (
     unit,
 )
 from flwr_freerider.detection.layer import ROUNDING, Layer
-from flwr_freerider.detection.standing import Standing
+from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.detection.weights import is_trainable
 
 SAMPLE, SKETCH = 256, 16
@@ -33,9 +33,15 @@ class Round:
     Every array here has a row for each update.
     """
 
-    def __init__(self, number: int, updates: Sequence[Update], standings: list[Standing]) -> None:
+    def __init__(
+        self,
+        number: int,
+        updates: Sequence[Update],
+        standings: list[Standing],
+        work: list[WorkScore | None],
+    ) -> None:
         self.number, self.updates = number, updates
-        self.standings = np.array(standings)  # as they were before this round
+        self.standings, self.work = np.array(standings), work  # as they were before this round
         self.nodes = [update.node_id for update in updates]
         self.node_array = np.array(self.nodes, np.uint64)
         self.history = updates[0].history

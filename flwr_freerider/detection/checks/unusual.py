@@ -8,9 +8,10 @@ from flwr_freerider.detection.checks.base import Answer, Check
 from flwr_freerider.detection.delta_dagmm import DeltaDagmm
 from flwr_freerider.detection.evidence import Abstain, Evidence, Strike
 from flwr_freerider.detection.round import Round
-from flwr_freerider.detection.standing import Standing
+from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.storage import State
 
+CHANCE = 2.0  # standard errors
 SEEN = "its update was unlike those of the clients that work, and it has shown no work itself"
 
 
@@ -31,7 +32,7 @@ class Unusual(Check):
         unproven = unsuspected & (round.standings == Standing.UNPROVEN) & ~round.received(Abstain)
         answer: list[Evidence | None] = [None] * len(round)
         for row, finding in enumerate(findings):
-            if self._flags and finding.flagged and unproven[row]:
+            if self._flags and finding.flagged and unproven[row] and _is_chance(round.work[row]):
                 figures = "energy {energy:.3g}, over the limit of {threshold:.3g}"
                 answer[row] = Strike(SEEN, figures.format(**finding.scores), convicts=False)
         return answer
@@ -41,3 +42,8 @@ class Unusual(Check):
 
     def restore(self, state: State) -> None:
         self._dagmm.restore(state)
+
+
+def _is_chance(work: WorkScore | None) -> bool:
+    """Clients with classes of their own score far below their peers, but surely above nothing."""
+    return work is None or work.score < CHANCE * work.error
