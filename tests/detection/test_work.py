@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
-from flwr_freerider import FreeRiderError, FreeRiderGuard, free_rider_mod
+from flwr_freerider import FreeRiderError, FreeRiderGuard, Update, free_rider_mod
+from flwr_freerider.detection.checks.unusual import Unusual
+from flwr_freerider.detection.round import Round
+from flwr_freerider.detection.standing import Standing, WorkScore
 from tests.detection.sites import convicted_in, entries, play, skipping, standings, train
 from tests.federations import federate
 from tests.strategies.models import Softmax
@@ -60,6 +63,20 @@ def test_delta_dagmm_leaves_out_unusual_updates_only_from_the_unproven():
     dropped = [e for e in left_out if e.scores["energy"] > e.scores["threshold"] and e.round > 1]
     assert {entry.node_id for entry in left_out} == federation.true_riders.keys()
     assert len(dropped) > 2 and {entry.standing for entry in dropped} == {"unproven"}
+
+
+def test_an_unusual_update_is_kept_if_its_unproven_sender_shows_some_work():
+    rng, sent = np.random.default_rng(0), {"head": np.zeros((10, 20), np.float32)}
+    shifts, before = [0] * 8 + [5, 5], [Standing.WORKING] * 8 + [Standing.UNPROVEN] * 2
+    updates = [
+        Update(node, sent, {"head": rng.normal(shift, 1, (10, 20)).astype(np.float32)})
+        for node, shift in enumerate(shifts)
+    ]
+    work = [WorkScore(0.9, 0.04)] * 8 + [WorkScore(0.2, 0.04), WorkScore(0.03, 0.04)]
+    round = Round(1, updates, before, work)
+    answer = Unusual(output_layer=None, seed=0, flags=True).examine(round)
+    assert all(scores["energy"] > scores["threshold"] for scores in round.scores[8:])
+    assert [row for row, evidence in enumerate(answer) if evidence] == [9]
 
 
 def test_a_replay_of_its_own_update_is_convicted():
