@@ -17,7 +17,8 @@ from flwr_freerider.task.samples import Samples
 
 Shape = tuple[int, ...]
 EVALUATION_BATCH = 100  # larger batches of convolutions fall out of the processor's cache
-GPU_EVALUATION_VALUES = 2**19  # a GPU's batch grows until its inputs hold this many
+LARGE_BATCH_VALUES = 2**19  # on a GPU or in dense layers, a batch's inputs hold up to this many
+DENSE_PARTS = (nn.Sequential, nn.Flatten, nn.Linear, nn.ReLU)
 
 
 def mlp(shape: Shape, classes: int) -> nn.Module:
@@ -166,8 +167,8 @@ def weights_of(model: nn.Module) -> Weights:
 
 def outputs_of(model: nn.Module, samples: Samples, device: str) -> torch.Tensor:
     size = EVALUATION_BATCH
-    if device == "cuda":
-        size = max(size, GPU_EVALUATION_VALUES // math.prod(samples.x.shape[1:]))
+    if device == "cuda" or all(type(part) in DENSE_PARTS for part in model.modules()):
+        size = max(size, LARGE_BATCH_VALUES // math.prod(samples.x.shape[1:]))
     batches = (samples[start : start + size] for start in range(0, len(samples), size))
     with torch.no_grad(), exact(device):
         return torch.cat([model(inputs_on(device, batch)) for batch in batches])
