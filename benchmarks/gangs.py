@@ -1,0 +1,86 @@
+"""Short guarded runs, on either device, whose riders between them play every attack."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from benchmarks import gpt
+from flwr_freerider.config import RunConfig
+from flwr_freerider.report.record import Report
+from flwr_freerider.server.federation import Federation
+from flwr_freerider.simulation.built_in import BuiltInClients
+from flwr_freerider.simulation.grid import SimulationGrid
+
+HONEST, ROUNDS = 12, 10
+FIRST_SEED = 90_000  # nothing was tuned on these
+GANGS = [
+    "constant,uniform,echo,linear,exponential,delta,delta-noise,matched-noise,advanced",
+    "cleaned,shaped,mimic,pruned,few-weights,biases",
+    "bent,spectral,rescaled",
+    "repeat,twin,twin,made-up,lazy",
+    "ring,ring",
+]
+ADAM = {"optimizer": "adam", "learning_rate": 0.001}
+SMALL = {
+    "MLP": {},
+    "CNN": {"model": "cnn"},
+    "CNN with BatchNorm and dropout, Adam": ADAM | {"model": "cnn-bn"},
+    "MOON, two classes a client": {"model": "moon-cnn", "algorithm": "moon", "partition": "shards"},
+}
+GPT = "GPT, AdamW"
+LARGE = {
+    "ResNet-18, IID, SGD": {"model": "resnet18"},
+    "ResNet-18, two classes a client, Adam": ADAM | {"model": "resnet18", "partition": "shards"},
+    GPT: ADAM,
+}
+SETTINGS = SMALL | LARGE
+METHOD = (
+    f"Each setting has {len(GANGS)} runs of {ROUNDS} rounds, with {HONEST} honest clients and 2 to "
+    "9 riders, which between them play every attack. Clients have 100 MNIST images on average."
+)
+
+
+def guarded(setting: str, gang: int, device: str, mnist: str) -> dict:
+    logging.getLogger("flwr").setLevel(logging.ERROR)
+    torch.set_num_threads(1)
+    riders = len(GANGS[gang].split(","))
+    config = RunConfig(
+        **SETTINGS[setting],
+        dataset="mnist",
+        data_dir=mnist,
+        device=device,
+        attack=GANGS[gang],
+        free_riders=riders,
+        clients=HONEST + riders,
+        samples_per_client=100,
+        rounds=ROUNDS,
+        seed=FIRST_SEED + len(GANGS) * list(SETTINGS).index(setting) + gang,
+    )
+    with threadpool_limits(1), tempfile.TemporaryDirectory() as pool:
+        play = gpt.federate if setting == GPT else federate
+        report, attacks, accuracy = play(config, Path(pool))
+    convictions: dict[int, int] = {}
+    for entry in report.entries():
+        if entry.status == "missing":
+            raise RuntimeError(f"a client failed in round {entry.round}: {entry.reason}")
+        if entry.convicted:
+            convictions.setdefault(entry.node_id, entry.round)
+    clients = [
+        {"role": attacks.get(node, "honest"), "standing": standing, "round": convictions.get(node)}
+        for node, standing in sorted(report.standings.items())
+    ]
+    reasons = [reason for node, reason in report.verdicts.items() if node not in attacks]
+    return {"device": device, "clients": clients, "accuracy": accuracy, "false_verdicts": reasons}
+
+
+def federate(config: RunConfig, pool: Path) -> tuple[Report, dict[int, str], float]:
+    federation = Federation(config)
+    grid = SimulationGrid(BuiltInClients(config), config.clients, workers=0)
+    federation.enrol(grid.partitions)
+    federation.pool = pool if config.collude else None
+    for round in range(1, config.rounds + 1):
+        federation.play_round(grid, evaluate=round == config.rounds)
+    return federation.guard.report, federation.true_riders, federation.history[-1]["accuracy"]
