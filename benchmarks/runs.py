@@ -27,10 +27,13 @@ def run_all(work: Callable[..., dict], jobs: Sequence[tuple], given: argparse.Na
     with (given.out / "runs.jsonl").open("a+") as file:
         file.seek(0)
         done = {tuple(line["job"]): line for line in map(json.loads, file)}
-        with ProcessPoolExecutor(given.workers) as pool:
+        pool = ProcessPoolExecutor(given.workers)
+        try:
             started = {pool.submit(work, *job): job for job in jobs if job not in done}
             for future in as_completed(started):
                 job = started[future]
                 done[job] = {"job": job} | future.result()
                 print(json.dumps(done[job]), file=file, flush=True)
+        finally:
+            pool.shutdown(cancel_futures=True)  # after an error, nobody would keep their results
     return [done[job] for job in jobs]
