@@ -73,7 +73,8 @@ def _superlink(home, extra):
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     places = {"FLWR_HOME": str(home), "HOME": str(home), "PATH": path}
-    environment = os.environ | OFFLINE | places | extra
+    # Flower's Ray would otherwise join a cluster that another test is running.
+    environment = os.environ | OFFLINE | places | {"RAY_ADDRESS": "local"} | extra
     command = ["flower-superlink", "--insecure", "--simulation"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
     log = home / "superlink.log"
