@@ -18,6 +18,7 @@ OFFLINE = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+    "RAY_ADDRESS": "local",  # or Flower's Ray joins a cluster that another test is running
     "RAY_DEDUP_LOGS": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -73,8 +74,7 @@ def _superlink(home, extra):
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     places = {"FLWR_HOME": str(home), "HOME": str(home), "PATH": path}
-    # Flower's Ray would otherwise join a cluster that another test is running.
-    environment = os.environ | OFFLINE | places | {"RAY_ADDRESS": "local"} | extra
+    environment = os.environ | OFFLINE | places | extra
     command = ["flower-superlink", "--insecure", "--simulation"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
     log = home / "superlink.log"
