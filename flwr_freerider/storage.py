@@ -13,9 +13,10 @@ import numpy as np
 
 from flwr_freerider.errors import FreeRiderError
 
-FORMAT_VERSION, OLDEST_VERSION = 2, 1
+FORMAT_VERSION, OLDEST_VERSION = 3, 1
 LARGEST_INLINE = 4096  # bytes; an entry of its own for each client's array would be slow
 State = dict[str, Any]
+Migration = Callable[[State, int], State]  # from a state and its version, to this version's
 
 
 @contextmanager
@@ -61,7 +62,7 @@ def write_state(path: Path, kind: str, state: State, *, durable: bool = True) ->
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def read_state(path: Path, kind: str, from_version_1: Callable[[State], State] = dict) -> State:
+def read_state(path: Path, kind: str, migrated: Migration | None = None) -> State:
     try:
         with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream) as file:
 
@@ -82,7 +83,7 @@ def read_state(path: Path, kind: str, from_version_1: Callable[[State], State] =
     _check_version(path, version)
     if found != kind:
         raise FreeRiderError(f"{path} holds a {found}, not a {kind}")
-    return from_version_1(state) if version == 1 else dict(state)
+    return migrated(state, version) if migrated else dict(state)
 
 
 def read_json(path: Path) -> State:

@@ -13,7 +13,7 @@ from flwr.app import Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import strategy
 
-from benchmarks.strangers import pytorch, scikit
+from benchmarks.strangers import habits, pytorch, scikit
 from benchmarks.strangers.data import log_uniform, pick, share
 from flwr_freerider import FreeRiderGuard, SimulationGrid
 from flwr_freerider.strategies.codec import to_record, to_weights
@@ -35,7 +35,16 @@ HELD_OUT = {
     "PyTorch GRU": pytorch.Recurrent,
     "PyTorch autoencoder": pytorch.Autoencoder,
 }
-FAMILIES = TUNED_ON | HELD_OUT
+HABITS = {
+    "Less than one batch": habits.DropLast,
+    "Nothing left to learn": habits.NothingToLearn,
+    "Data that arrives late": habits.LateData,
+    "Momentum from the last model": habits.Momentum,
+    "DP-SGD": habits.PrivateSgd,
+    "Frozen layers": habits.FrozenLayers,
+    "Sparse uploads": habits.SparseUploads,
+}
+FAMILIES = TUNED_ON | HELD_OUT | HABITS
 SERVERS = {
     "FedAvg": strategy.FedAvg,
     "FedAvgM": lambda **options: strategy.FedAvgM(server_momentum=0.7, **options),

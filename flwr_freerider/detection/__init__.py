@@ -9,8 +9,10 @@ from flwr_freerider.detection.baselines.cosine import CosineReputation
 from flwr_freerider.detection.baselines.foolsgold import FoolsGold
 from flwr_freerider.detection.checks import built_in
 from flwr_freerider.detection.checks.base import Check
+from flwr_freerider.detection.damage import DAMAGES
 from flwr_freerider.detection.default import DefaultDetector
 from flwr_freerider.detection.delta_dagmm import DeltaDagmm
+from flwr_freerider.detection.ledger import strikes_needed
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,10 @@ class NoDetector(Detector):
 
 def default_detector(given: Settings, without: Collection[str] = ()) -> Detector:
     checks = built_in(
-        output_layer=given.output_layer, seed=given.seed, noisy_clients=given.noisy_clients
+        output_layer=given.output_layer,
+        seed=given.seed,
+        noisy_clients=given.noisy_clients,
+        questions=max(len(DAMAGES), strikes_needed(given.false_accusation_rate)),
     )
     return DefaultDetector(
         [check for check in (*checks, *given.checks) if check.name not in without],

@@ -27,6 +27,8 @@ class Update:
     memory: State = field(default_factory=dict)  # the detector's JSON notes on this client
     history: History = field(default_factory=History)  # the models sent lately
     round: int = 0
+    # If it was sent a damaged model: whether it did not just return that. It is shown as an echo.
+    answered: bool | None = None
 
     def delta(self, key: str) -> np.ndarray:
         """The reply minus what was sent, in at least single precision."""
@@ -43,7 +45,7 @@ class Finding:
         reason: Why it was flagged or excused.
         scores: Measurements for the report.
         excuse: The name of the honest habit that kept it from being flagged.
-        unchanged: An idle client returned the model as it was sent. It is left out, with no blame.
+        unchanged: An idle client sent nothing new. Its reply is left out, with no blame.
     """
 
     flagged: bool = False
@@ -108,6 +110,10 @@ class Detector(ABC):
         """The client's standing. Override this to give more than convictions."""
         verdict = self.verdict(case)
         return Assessment(Standing.CONVICTED, verdict) if verdict else Assessment()
+
+    def ask(self, node_id: int) -> int | None:
+        """The number of the damaged model that this client is now sent, or None for the true one."""
+        return None
 
     def forget(self, node_id: int) -> None:  # noqa: B027
         """Drop what is kept on a pardoned client outside its `memory`."""

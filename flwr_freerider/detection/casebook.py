@@ -1,6 +1,7 @@
 """A detector with its case on each client."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from flwr_freerider.detection.base import Case, Detector, Finding, Update
 from flwr_freerider.detection.standing import Assessment
@@ -19,8 +20,8 @@ class Casebook:
         cases = [self._cases[update.node_id] for update in updates]
         findings = self.detector.inspect(
             [
-                Update(u.node_id, u.sent, u.reply, u.examples, case.memory, u.history, round)
-                for u, case in zip(updates, cases, strict=True)
+                replace(update, memory=case.memory, round=round)
+                for update, case in zip(updates, cases, strict=True)
             ]
         )
         if len(findings) != len(updates):

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from flwr_freerider.detection.batches import in_batches
-from flwr_freerider.detection.geometry import orthonormal, outside, unit
+from flwr_freerider.detection.geometry import length, orthonormal, outside, ratio, unit
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.layer import ROUNDING, Layer
 
@@ -30,6 +30,7 @@ class CommonKnowledge:
             if matrix.shape[axis] >= SHORTEST_LINE
         ]
         known = [*steps[:1], model, *steps[1:]]
+        self._plain = orthonormal([matrix.ravel() for matrix in known])
         for step in steps[:1]:
             known += [
                 np.sign(step),
@@ -45,15 +46,22 @@ class CommonKnowledge:
         return outside(self._without_lines(matrices), self._basis)
 
     def compared(self, peers: np.ndarray) -> np.ndarray:
-        """What is left of each update: its cosines with these rests, and last, its energy."""
+        """What is left of each update: its cosines with these rests, and last, its energy.
+
+        That is a share of the energy beyond the steps and the model themselves. Momentum adds those
+        to an honest update, and the update of a site with most of the data is much like them.
+        """
         references = np.vstack([peers, self._basis]).T
 
         def compare(rows: slice) -> np.ndarray:
-            updates = self._without_lines(cut(self._layer, rows, self._columns))
+            matrices = cut(self._layer, rows, self._columns)
+            plain = length(matrices.reshape(len(matrices), -1) @ self._plain.T) ** 2
+            updates = self._without_lines(matrices)
             # The peers lie outside the basis, so an update's part in it need only be counted.
             dots, known = np.hsplit(updates @ references, [len(peers)])
             energy = np.maximum(np.vecdot(updates, updates) - np.vecdot(known, known), 0)
-            return np.column_stack([dots / np.sqrt(np.maximum(energy, ROUNDING))[:, None], energy])
+            cosines = dots / np.sqrt(np.maximum(energy, ROUNDING))[:, None]
+            return np.column_stack([cosines, np.minimum(ratio(energy, 1 - plain), 1)])
 
         return in_batches(len(self._layer.unit), compare)
 

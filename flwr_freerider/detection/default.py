@@ -1,17 +1,24 @@
 """The default detector: every check gives evidence, and the ledger gives standings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from logging import getLogger
 
 from flwr_freerider.detection.base import Case, Detector, Finding, Update
 from flwr_freerider.detection.batches import serial_blas
 from flwr_freerider.detection.checks.base import Check
-from flwr_freerider.detection.evidence import Abstain, Evidence, Idle
+from flwr_freerider.detection.evidence import Abstain, Evidence
 from flwr_freerider.detection.ledger import Ledger
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.standing import Assessment, Standing
+from flwr_freerider.detection.work_record import FEWEST_PEERS
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.storage import State
+
+TOO_SMALL = (
+    f"require_work can name only idle clients here: to find one unproven takes {FEWEST_PEERS + 1} "
+    "clients that send updates, and a model with two layers that train."
+)
 
 
 class DefaultDetector(Detector):
@@ -26,7 +33,9 @@ class DefaultDetector(Detector):
         if len(self._checks) < len(checks):
             raise FreeRiderError("two checks have the same name: give each a `name` of its own")
         self._ledger = Ledger(false_accusation_rate, require_work)
+        self._require_work = require_work
         self._abstentions: dict[str, Abstain] = {}
+        self._notes: list[str] = []
 
     @serial_blas()
     def inspect(self, updates: Sequence[Update]) -> list[Finding]:
@@ -40,12 +49,21 @@ class DefaultDetector(Detector):
                 self._abstentions[name] = answer
             else:
                 round.hear(name, answer)
-        findings, idle = [], round.unchanged & round.received(Idle)
+        findings = []
         for row, node in enumerate(round.nodes):
             one = self._ledger.enter(round.number, node, round.evidence[row])
-            scores = round.scores[row] | one.scores
-            findings.append(Finding(one.flagged, one.reason, scores, one.excuse, bool(idle[row])))
+            findings.append(replace(one, scores=round.scores[row] | one.scores))
+        self._notes = round.notes
+        too_small = self._ledger.clients() <= FEWEST_PEERS or len(round.moving_layers) == 1
+        if self._require_work and too_small:
+            self._notes.append(TOO_SMALL)
         return findings
+
+    def ask(self, node_id: int) -> int | None:
+        if self._ledger.standing(node_id) == Standing.CONVICTED:
+            return None
+        numbers = (check.ask(node_id) for check in self._checks.values())
+        return next((number for number in numbers if number is not None), None)
 
     def assess(self, case: Case) -> Assessment:
         return self._ledger.assess(case.node_id)
@@ -63,7 +81,7 @@ class DefaultDetector(Detector):
         return {name: self._abstentions.get(name, Abstain("")).reason for name in self._checks}
 
     def notes(self) -> list[str]:
-        return [
+        return self._notes + [
             f"The {name} check abstained: {abstention.reason}."
             for name, abstention in self._abstentions.items()
             if not abstention.routine

@@ -47,7 +47,36 @@ class Abstain:
 
 @dataclass(frozen=True)
 class Idle(Abstain):
-    """A client that has trained before had nothing new to send."""
+    """The client had nothing new to send.
+
+    Attributes:
+        left_out: The reply would only hold the average back.
+        summary: The reason for its standing, in whole sentences, if there is more to say.
+        guilt: The share that it has ignored of the questions that convict.
+    """
+
+    left_out: bool = False
+    summary: str = ""
+    guilt: float = 0.0
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The update holds a global step. So may an honest one, beside its training.
+
+    The evidence therefore counts only if the rest of the update is found to hold no training.
+    """
+
+    evidence: PValue | Strike
+
+    @property
+    def is_likely(self) -> bool:
+        return isinstance(self.evidence, Strike) or self.evidence.p < 0.05
+
+
+@dataclass(frozen=True)
+class NoTraining:
+    """Beyond the global steps, the update holds only noise. That alone accuses nobody."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +89,7 @@ class Work:
         usual: What its peers score.
         peers: How many of them sent updates to compare it with.
         lack: Why the update cannot count as work, if there is a plain cause.
+        hidden: It may hold work that the score cannot see.
     """
 
     score: float = 0.0
@@ -67,6 +97,7 @@ class Work:
     usual: float = 0.0
     peers: int = 0
     lack: str = ""
+    hidden: bool = False
 
 
-Evidence = PValue | Strike | Abstain | Work
+Evidence = PValue | Strike | Abstain | Work | Replay | NoTraining

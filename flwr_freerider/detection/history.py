@@ -93,6 +93,8 @@ class History:
                 marks = draw_marks(self._secret, number, model, markable, self.versions[-1].blocks)
             self.versions.append(Version(number, blocks, marks))
             self._digest = digest
+        elif not self.marking or self.versions[-1].marks.keys() <= set(unmarkable):
+            self.versions[-1].marks.clear()
         marked = {
             key: self.shifted(model[key], key, mark, model[key].dtype)
             for key, mark in self.versions[-1].marks.items()

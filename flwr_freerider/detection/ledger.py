@@ -2,13 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from flwr_freerider.detection import betting
 from flwr_freerider.detection.base import ROUNDS_CITED, Finding
-from flwr_freerider.detection.evidence import Abstain, Evidence, Idle, PValue, Strike, Work
+from flwr_freerider.detection.evidence import (
+    Abstain,
+    Evidence,
+    Idle,
+    NoTraining,
+    PValue,
+    Replay,
+    Strike,
+    Work,
+)
 from flwr_freerider.detection.standing import Assessment, Standing, WorkScore
 from flwr_freerider.detection.work_record import WorkRecord
 from flwr_freerider.storage import State
@@ -18,7 +27,10 @@ STRIKE_CHANCE = 0.03  # allowed for an honest round: far above what is measured
 STRIKE_FADE = 0.02  # what each clean round takes off, so that rare mishaps never add up
 FLAGGED_P, CITED_P = 3e-7, 0.05
 MOST_IN_A_ROUND = 0.8  # of the evidence that convicts, so that one round never does
+UPDATES_TO_LIFT = 3  # a conviction for silence
 REQUIRED = "This federation requires evidence of work."
+ALL_LEFT_OUT = "Every update that it has sent was left out."
+TRAINING_SHOWS = Abstain("its update held a global step, but may hold training too", "momentum")
 
 
 @dataclass
@@ -44,7 +56,10 @@ class Record:
     tests: dict[str, int] = field(default_factory=dict)
     charges: list[Charge] = field(default_factory=list)
     conviction: str = ""
+    silence: str = ""  # its conviction for that alone, which real work lifts
     idle: str = ""  # what was seen, if it had nothing new in its latest round
+    kept: int = 0  # its updates that were not flagged, since any conviction for silence
+    flagged: int = 0
     work: WorkRecord = field(default_factory=WorkRecord)
 
     def charge(self, round: int, evidence: Strike | PValue) -> None:
@@ -53,17 +68,37 @@ class Record:
             self.charges = [*self.charges[-7:], charge := Charge(evidence.reason)]
         charge.figures, charge.rounds = evidence.figures, [*charge.rounds, round][:ROUNDS_CITED]
 
+    def add_silence(self, idle: Idle) -> None:
+        self.idle = idle.summary or sentence(f"in its latest round {idle.reason}")
+        if idle.guilt >= 1 and not self.silence:
+            self.silence, self.kept = self.idle, 0
+
+    def add_update(self, said: list[Evidence], *, flagged: bool) -> None:
+        self.idle = ""
+        self.flagged += flagged
+        self.kept += not flagged
+        if flagged or any(isinstance(one, NoTraining) for one in said):
+            self.kept *= not self.silence
+        elif self.silence and self.kept >= UPDATES_TO_LIFT:
+            # Updates that are left out of the average score less, so its work is weighed afresh.
+            self.silence, self.work = "", WorkRecord()
+
+
+def strikes_needed(false_accusation_rate: float) -> int:
+    return max(2, math.ceil(math.log(false_accusation_rate) / math.log(STRIKE_CHANCE)))
+
 
 class Ledger:
     def __init__(self, false_accusation_rate: float, require_work: bool) -> None:
         self._rate, self._require_work = false_accusation_rate, require_work
-        self._strikes_needed = max(2, math.ceil(math.log(self._rate) / math.log(STRIKE_CHANCE)))
+        self._strikes_needed = strikes_needed(false_accusation_rate)
         self._records: dict[int, Record] = {}
         self._accounts = 0  # pairs of a client and a check that has given it a p-value
 
     def enter(self, round: int, node_id: int, evidence: Mapping[str, Evidence]) -> Finding:
         """Take one round's evidence on a client, by check, and say what it means for the update."""
         record = self._records[node_id] = self._records.get(node_id) or Record()
+        evidence = _training_outranks_replay(evidence, record.work.standing)
         said = list(evidence.values())
         strikes = [one for one in said if isinstance(one, Strike) and one.convicts]
         chances = {name: one for name, one in evidence.items() if isinstance(one, PValue)}
@@ -74,18 +109,27 @@ class Ledger:
         needed = self._odds_needed()
         if odds >= needed or (strikes and record.strikes > self._strikes_needed - 0.75):
             record.conviction = _conviction(record, odds if odds >= needed else 0)
-        record.idle = next((one.reason for one in said if isinstance(one, Idle)), "")
         flags: list[Strike | PValue] = [*strikes]
         flags += [one for one in chances.values() if one.p < FLAGGED_P]
         record.work.add([one for one in said if isinstance(one, Work)], forged=bool(flags))
 
-        share = min(max(record.strikes / self._strikes_needed, odds / needed), 0.99)
-        scores = {"evidence": 1.0 if record.conviction else share}
+        flags += [one for one in said if isinstance(one, Strike)]
+        idle = next((one for one in said if isinstance(one, Idle)), None)
+        if idle and not flags:
+            record.add_silence(idle)
+        else:
+            record.add_update(said, flagged=bool(flags))
+
+        share = max(record.strikes / self._strikes_needed, odds / needed, idle.guilt if idle else 0)
+        scores = {"evidence": 1.0 if record.conviction or record.silence else min(share, 0.99)}
         if work := record.work.score:
             scores |= {"work": work.score, "work-error": work.error}
-        flags += [one for one in said if isinstance(one, Strike)]
         for flag in flags[:1]:
             return Finding(True, flag.reason + f" ({flag.figures})" * bool(flag.figures), scores)
+        if idle and record.silence:
+            return Finding(True, idle.reason, scores)
+        if idle:
+            return Finding(False, idle.reason, scores, idle.excuse, idle.left_out)
         for excused in (one for one in said if isinstance(one, Abstain) and one.excuse):
             return Finding(False, excused.reason, scores, excused.excuse)
         return Finding(scores=scores)
@@ -93,11 +137,15 @@ class Ledger:
     def assess(self, node_id: int) -> Assessment:
         record = self._records.get(node_id) or Record()
         work = record.work.score
-        if record.conviction:
-            return Assessment(Standing.CONVICTED, record.conviction, work)
+        if verdict := record.conviction or record.silence:
+            return Assessment(Standing.CONVICTED, verdict, work)
         standing, reason = record.work.standing, record.work.reason()
         if record.idle:
-            standing, reason = Standing.IDLE, sentence(f"in its latest round {record.idle}")
+            standing, reason = Standing.IDLE, record.idle
+        elif standing == Standing.UNDECIDED and record.flagged and not record.kept:
+            standing, reason = Standing.UNPROVEN, ALL_LEFT_OUT
+            if record.flagged < self._strikes_needed:  # too soon for a contract to act on
+                return Assessment(standing, reason, work)
         if self._require_work and standing in (Standing.IDLE, Standing.UNPROVEN):
             lack = "It sent no new work in its latest round." if record.idle else reason
             return Assessment(Standing.CONVICTED, f"{lack} {REQUIRED}", work)
@@ -108,7 +156,10 @@ class Ledger:
         record = self._records.get(node_id)
         if record is None:
             return Standing.UNDECIDED
-        return Standing.CONVICTED if record.conviction else record.work.standing
+        return Standing.CONVICTED if record.conviction or record.silence else record.work.standing
+
+    def clients(self) -> int:
+        return len(self._records)
 
     def work(self, node_id: int) -> WorkScore | None:
         return self._records[node_id].work.score if node_id in self._records else None
@@ -142,6 +193,33 @@ class Ledger:
         """The n-th account to open is allowed rate / (n(n+1)) or less, which sums to the rate."""
         accounts = max(1, self._accounts)
         return math.log(accounts * (accounts + 1) / self._rate)
+
+
+def _training_outranks_replay(
+    evidence: Mapping[str, Evidence], work: Standing
+) -> dict[str, Evidence]:
+    """A global step in an update counts only if the rest of the update holds no training.
+
+    Otherwise a p-value is raised, which keeps its bound.
+    """
+    said = evidence.values()
+    unclear = any(isinstance(one, Abstain | Strike) for one in said)
+    untrained = (work == Standing.UNPROVEN and not unclear) or any(
+        isinstance(one, NoTraining) or (isinstance(one, Strike) and one.convicts) for one in said
+    )
+    weighed = dict(evidence)
+    for name, one in evidence.items():
+        if not isinstance(one, Replay):
+            continue
+        if untrained:
+            weighed[name] = one.evidence
+        elif isinstance(chance := one.evidence, PValue):
+            weighed[name] = replace(chance, p=max(chance.p, 0.5))
+            if chance.p < FLAGGED_P:
+                weighed["replay"] = TRAINING_SHOWS
+        else:
+            weighed[name] = TRAINING_SHOWS
+    return weighed
 
 
 def _conviction(record: Record, odds: float) -> str:

@@ -9,7 +9,6 @@ from flwr_freerider.detection.common_knowledge import cut
 from flwr_freerider.detection.geometry import length
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.round import Round
-from flwr_freerider.detection.standing import Standing
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.storage import State
 
@@ -33,8 +32,7 @@ class Bank:
         rows = rows[~_alike(round.sketch[rows])]
         new = {k.key: cut(k, rows, self.columns(k, round)) for k in layers}
         nodes = round.node_array
-        doubted = np.isin(round.standings, [Standing.CONVICTED, Standing.UNPROVEN])
-        self._keep(~np.isin(self.nodes, nodes[doubted]))
+        self._keep(~np.isin(self.nodes, nodes[round.doubted]))
         for key, block in new.items():
             old = self.blocks.get(key)
             if old is None or old.shape[1:] != block.shape[1:]:

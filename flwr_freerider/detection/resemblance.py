@@ -3,7 +3,7 @@
 import numpy as np
 
 from flwr_freerider.detection.common_knowledge import CommonKnowledge
-from flwr_freerider.detection.geometry import unit
+from flwr_freerider.detection.geometry import ratio, unit
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.peers import Bank
 from flwr_freerider.detection.round import Round
@@ -13,7 +13,7 @@ LARGEST_WEIGHT = 2048  # a layer counts by its size, up to this
 
 
 class Resemblance:
-    """Means over the layers, of what is left of the updates.
+    """Means over the layers that each client trains, of what is left of the updates.
 
     Attributes:
         cosines: Of each client's update with each update in the bank.
@@ -24,7 +24,8 @@ class Resemblance:
     def __init__(self, round: Round, layers: list[Layer], bank: Bank) -> None:
         weights = [min(layer.weights, LARGEST_WEIGHT) for layer in layers]
         found, grams = zip(*(_compared(round, layer, bank) for layer in layers), strict=True)
-        mean = np.average(found, axis=0, weights=weights)
+        own = np.array([~layer.unchanged for layer in layers]) * np.array(weights)[:, None]
+        mean = np.einsum("lc,lcp->cp", ratio(own, own.sum(axis=0)), np.array(found))
         self.cosines, self.rest = mean[:, :-1], mean[:, -1]
         self.gram = np.average(grams, axis=0, weights=weights)
 

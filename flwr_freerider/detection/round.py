@@ -10,7 +10,7 @@ import numpy as np
 from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.batches import in_batches
 from flwr_freerider.detection.coherence import Coherence, coherence
-from flwr_freerider.detection.evidence import Evidence, Strike
+from flwr_freerider.detection.evidence import Evidence, Replay, Strike
 from flwr_freerider.detection.geometry import (
     length,
     mixing,
@@ -47,6 +47,7 @@ class Round:
         self.history = updates[0].history
         self.evidence: list[dict[str, Evidence]] = [{} for _ in updates]  # by check, so far
         self.scores: list[dict[str, float]] = [{} for _ in updates]
+        self.notes: list[str] = []
         self._rows_given: dict[type, list[int]] = defaultdict(list)  # by kind of evidence
 
     def __len__(self) -> int:
@@ -58,6 +59,13 @@ class Round:
             if value == value:
                 scores[name] = value
 
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    @cached_property
+    def doubted(self) -> np.ndarray:
+        return np.isin(self.standings, [Standing.CONVICTED, Standing.UNPROVEN])
+
     @cached_property
     def layers(self) -> list[Layer]:
         probe = self.history.probe(self.updates[0].sent)
@@ -67,6 +75,14 @@ class Round:
     def moving_layers(self) -> list[Layer]:
         """Without the frozen ones."""
         return [layer for layer in self.layers if not layer.unchanged.all()]
+
+    @cached_property
+    def sent_span(self) -> dict[Layer, np.ndarray]:
+        """For each layer, a basis of the models that clients were sent lately."""
+        return {
+            layer: orthonormal([layer.sent[0], *self.history.steps(layer.key, as_sent=True)])
+            for layer in self.moving_layers
+        }
 
     @cached_property
     def coherences(self) -> dict[Layer, Coherence]:
@@ -163,6 +179,14 @@ class Round:
         found = np.zeros(len(self), bool)
         for given, rows in self._rows_given.items():
             found[rows] |= issubclass(given, kind)
+        return found
+
+    def replayed(self) -> np.ndarray:
+        """Whether a check before this one has found a global step in the update."""
+        found = np.zeros(len(self), bool)
+        for row in self._rows_given[Replay]:
+            said = self.evidence[row].values()
+            found[row] = any(isinstance(one, Replay) and one.is_likely for one in said)
         return found
 
     def unsuspected(self) -> np.ndarray:

@@ -21,7 +21,7 @@ SIGNAL = 3.5  # z
 DECAY = 0.2  # an update's cosine with the model, negated
 IN_PEERS_SPAN = 0.1  # the least of an honest update's energy
 LOUDEST_FAINT = 4.0  # in honest updates
-SAME_FLOOR = 0.85, 1.3
+FLAT, THINNEST = 1.8, 0.1  # a floor's highest over its lowest, and its share of the energy
 
 
 @dataclass(frozen=True)
@@ -61,17 +61,6 @@ class WhiteUpdate:
             for layer, delta in self.deltas.items()
         )
 
-    def shares_floor(self, peers: np.ndarray) -> bool:
-        """Noise sets a floor under an update's singular values, and training hardly lifts it."""
-        layer, peers = max(self.deltas, key=lambda layer: layer.weights), spread_evenly(peers, 4)
-        deltas = np.vstack([self.deltas[layer], layer.unit[peers] * layer.length[peers, None]])
-        matrices = deltas.reshape(-1, *layer.shape)[:, :32].astype(float)
-        values = np.sqrt(abs(np.linalg.eigvalsh(matrices @ matrices.mT)))
-        lower_half = values[:, : max(2, values.shape[1] // 2)]
-        heights = ratio(lower_half[1:], lower_half[0])
-        alike = ((heights > SAME_FLOOR[0]) & (heights < SAME_FLOOR[1])).all(axis=1)
-        return bool(alike.mean() >= 0.5)
-
 
 def white_updates(round: Round, layers: list[Layer], coherence: np.ndarray) -> list[WhiteUpdate]:
     """Those that are white in any of these layers."""
@@ -86,13 +75,57 @@ def white_updates(round: Round, layers: list[Layer], coherence: np.ndarray) -> l
     return found + _reverting(round, max(layers, key=lambda layer: layer.weights), among & ~rows)
 
 
+def white_rests(round: Round, layers: list[Layer], rows: np.ndarray) -> list[WhiteUpdate]:
+    """Of these updates, what is left beyond the models that were sent, where that is white."""
+    trained, deltas = np.zeros(len(rows), bool), [dict[Layer, np.ndarray]() for _ in rows]
+    for layer in round.moving_layers if len(rows) else ():
+        rests = rest_of(round, layer, rows)
+        found = measure(rests.reshape(-1, *layer.shape), layer.sent[rows].reshape(-1, *layer.shape))
+        trained |= found.trained & (ratio(length(rests), layer.length[rows]) > layer.rounding[rows])
+        for at in np.flatnonzero(found.white).tolist() if layer in layers else ():
+            deltas[at][layer] = rests[at]
+    return [
+        WhiteUpdate(row, own, 0.0)
+        for row, own, shows in zip(rows.tolist(), deltas, trained, strict=True)
+        if own and not shows
+    ]
+
+
+def rest_of(round: Round, layer: Layer, rows: np.ndarray) -> np.ndarray:
+    updates = (layer.unit[rows] * layer.length[rows, None]).astype(np.float32)
+    return geometry.outside(updates, round.sent_span[layer])
+
+
 def training_span(round: Round, layer: Layer, peers: np.ndarray) -> np.ndarray:
-    steps = round.history.steps(layer.key)[:STEPS]
-    span = np.array([*layer.unit[spread_evenly(peers, PEERS)], *steps])
+    span = _updates_and_steps(round, layer, peers)
     # Shrinking the model is no sign of training, unless it is much of what the peers do.
     model = geometry.unit(layer.sent[:1])
     decaying = np.median(layer.along(model[0])[peers]) < -DECAY
     return geometry.orthonormal(span if decaying else geometry.outside(span, model))
+
+
+def span_of_rests(round: Round, layer: Layer, peers: np.ndarray) -> np.ndarray:
+    """It holds the true steps too, which training follows and a replay of marked ones does not."""
+    rests = geometry.outside(_updates_and_steps(round, layer, peers), round.sent_span[layer])
+    return geometry.orthonormal(rests[length(rests) > 1e-3 * length(rests).max()])
+
+
+def lie_on_noise(layers: list[Layer], rows: np.ndarray) -> np.ndarray:
+    """Noise sets a flat floor under an update's singular values, and training hardly lifts it."""
+    found = np.ones(len(rows), bool)
+    for layer in layers:
+        matrices = layer.unit[rows].reshape(-1, *layer.shape)[:, :32].astype(float)
+        noise = geometry.mixing(*matrices.shape[1:])[None].astype(float)
+        energies, white = (abs(np.linalg.eigvalsh(m @ m.mT)) for m in (matrices, noise))
+        heights = (energies / white)[:, : max(2, energies.shape[1] // 2)]
+        is_flat = heights.max(axis=1) < FLAT * heights.min(axis=1)
+        found &= is_flat & (heights.mean(axis=1) * white.sum() > THINNEST * energies.sum(axis=1))
+    return found
+
+
+def _updates_and_steps(round: Round, layer: Layer, peers: np.ndarray) -> np.ndarray:
+    steps = round.history.steps(layer.key)[:STEPS]
+    return geometry.unit(np.array([*layer.unit[spread_evenly(peers, PEERS)], *steps]))
 
 
 def _reverting(round: Round, layer: Layer, among: np.ndarray) -> list[WhiteUpdate]:

@@ -51,6 +51,8 @@ class WorkRecord:
         self.own = FADE * self.own + weight * (0 if self.lack or forged else measured.score)
         self.usual = FADE * self.usual + weight * measured.usual
         self.variance = FADE**2 * self.variance + weight
+        if measured.hidden and not (self.lack or forged):
+            self.worked, self.status = self.rounds, self.status.replace('unproven','undecided')
         self.status = self._weighed(measured.peers)
         if self.standing == Standing.WORKING:
             self.worked = self.rounds

@@ -12,6 +12,7 @@ from flwr_freerider.attacks.coupled import Ring
 from flwr_freerider.attacks.shirking import Repeat
 from flwr_freerider.detection.base import Detector, Finding, Update
 from flwr_freerider.detection.casebook import Casebook
+from flwr_freerider.detection.damage import damaged, is_returned
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.report.entry import DrillResult
@@ -29,9 +30,11 @@ class Decoy:
         self._rounds = self._flags = 0
         self._own: Weights = {}  # the update that it repeats
 
-    def play(self, view: View, peers: list[Update]) -> DrillResult:
+    def play(self, view: View, peers: list[Update], *, may_ask: bool) -> DrillResult:
         """Of colluders, the one that fares best decides the result."""
         updates = self._forged(view, peers)
+        if may_ask:
+            updates = [self._questioned(view, update) for update in updates]
         if isinstance(self._rider, Repeat) and not self._fits(view):
             # It has to train once, so it takes the place of a client that did.
             self._own = {key: peers[0].delta(key) for key in view.sent}
@@ -44,7 +47,8 @@ class Decoy:
         )
         self._rounds += 1
         self._flags += finding.flagged
-        if best.standing in CAUGHT:
+        # One whose first updates were all left out may yet be convicted.
+        if best.standing == Standing.CONVICTED or (best.standing in CAUGHT and self._rounds > 5):
             return DrillResult(best.reason, self._rounds, best.standing, view.round)
         return DrillResult(self._cause(best.standing, finding), self._rounds, best.standing)
 
@@ -75,6 +79,13 @@ class Decoy:
             reply = lender.sent | arrays
             updates.append(replace(lender, node_id=node_id, reply=reply, examples=examples))
         return updates
+
+    def _questioned(self, view: View, update: Update) -> Update:
+        if (number := self._casebook.detector.ask(update.node_id)) is None:
+            return update
+        sent = view.sent | damaged(view.sent, update.history, number)
+        answer = self._rider.forge(replace(view, sent=sent, seen=[*view.seen[:-1], sent]))
+        return replace(update, reply=update.sent, answered=not is_returned(sent, answer or {}))
 
     def _cause(self, standing: Standing, finding: Finding) -> str:
         played = counted(self._rounds, "round")

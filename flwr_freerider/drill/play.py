@@ -1,7 +1,7 @@
 """Playing every built-in attack, round by round, until it is caught or has had its rounds."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from logging import getLogger
@@ -30,14 +30,14 @@ WAITING = DrillResult("No reply has been judged, so there was no round to play i
 class Drill:
     """It reads the real updates and the history, and writes only `report.drill`."""
 
-    def __init__(self, detector: Detector, report: Report) -> None:
+    def __init__(self, detector: Detector, report: Report, may_ask: Callable[[], bool]) -> None:
         try:
             self._blank = copy.deepcopy(detector)
         except Exception as error:
             raise FreeRiderError(
                 f"drill=True needs a detector and checks that copy.deepcopy can copy: {error}"
             ) from error
-        self._report = report
+        self._report, self._may_ask = report, may_ask
         self._decoys: dict[str, Decoy] = {}  # those that are still playing
         self._seen: list[Weights] = []
         self._first_change = 0.0
@@ -53,7 +53,7 @@ class Drill:
                 peers = prepared()
                 view = View(round, self._seen[-1], self._seen, self._first_change, rng)
                 with np.errstate(all="ignore"):
-                    result = decoy.play(view, peers)
+                    result = decoy.play(view, peers, may_ask=self._may_ask())
             except Exception as error:  # a drill must not cost the run
                 getLogger("flwr").debug("The %s decoy raised:", name, exc_info=error)
                 result = DrillResult(f"It failed here with {type(error).__name__}: {error}.")

@@ -60,5 +60,10 @@ class Panel(Detector):
             watcher.watch(updates)
         return lead.watch(updates)
 
+    def ask(self, node_id: int) -> int | None:
+        """A detector that did not ask sees the echo that the client would have sent."""
+        numbers = [watcher.casebook.detector.ask(node_id) for watcher in self.watchers.values()]
+        return next((number for number in numbers if number is not None), None)
+
     def assess(self, case: Case) -> Assessment:
         return next(iter(self.watchers.values())).casebook.assess(case.node_id)

@@ -9,7 +9,7 @@ from flwr_freerider.report.entry import CheckTally
 MEANINGS = {
     Standing.WORKING: "Its updates show that it trains.",
     Standing.UNDECIDED: "Too little is known either way.",
-    Standing.IDLE: "It trained, and now sends nothing new. No accusation.",
+    Standing.IDLE: "It sends nothing new, so it contributes nothing. No accusation.",
     Standing.UNPROVEN: "Its peers show work, and it does not. No accusation.",
     Standing.CONVICTED: "It is accused of free riding.",
     Standing.UNJUDGED: "Its replies cannot be read.",

@@ -65,6 +65,7 @@ class Federation:
             drill=config.drill and not detector,
             output_layer=config.output_layer or None,
         )
+        self.guard._gatekeeper.last_round = config.rounds
         self._clock: float | None = None
 
     @property

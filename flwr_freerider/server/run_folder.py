@@ -22,7 +22,7 @@ from flwr_freerider.storage import (
     replacing,
     write_state,
 )
-from flwr_freerider.strategies.migration import from_version_1
+from flwr_freerider.strategies.migration import migrated
 
 CHECKPOINT_FORMAT = "checkpoint"
 MAY_CHANGE_ON_RESUME = {"out", "resume", "rounds", "round-timeout", "names", "device", "data-dir"}
@@ -55,7 +55,7 @@ class RunFolder:
         if not (self.path / "checkpoint.npz").exists():
             self._write_config(federation.config)
             return {}
-        state = read_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT, _from_version_1)
+        state = read_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT, _migrated)
         federation.restore(state["federation"])
         self._write_config(federation.config)
         # The run may have died between saving a round and writing its lines.
@@ -126,8 +126,8 @@ class RunFolder:
             file.write(json.dumps(content, indent=1).encode() + b"\n")
 
 
-def _from_version_1(checkpoint: State) -> State:
-    guard = from_version_1(checkpoint["federation"]["guard"])
+def _migrated(checkpoint: State, version: int) -> State:
+    guard = migrated(checkpoint["federation"]["guard"], version)
     return checkpoint | {"federation": checkpoint["federation"] | {"guard": guard}}
 
 

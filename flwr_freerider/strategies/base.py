@@ -1,17 +1,12 @@
 """What the two guards have in common: options, the report, pardons and saved state."""
 
-import hashlib
-import math
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from flwr_freerider.detection import DETECTORS, Settings
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.checks.base import Check
-from flwr_freerider.detection.history import History
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import Phase
 from flwr_freerider.report.record import Report
@@ -21,12 +16,12 @@ from flwr_freerider.strategies.codec import Tensors
 from flwr_freerider.strategies.decoders import Decoder
 from flwr_freerider.strategies.gatekeeper import Gatekeeper
 from flwr_freerider.strategies.handover import Aggregator, Result
-from flwr_freerider.strategies.migration import from_version_1
-from flwr_freerider.strategies.nodes import as_names, as_node_id
+from flwr_freerider.strategies.migration import migrated
+from flwr_freerider.strategies.nodes import as_node_id
+from flwr_freerider.strategies.options import Action, Options
 from flwr_freerider.strategies.privacy import HOOKS, NOT_COVERED, WRONG_ORDER, Privacy
 from flwr_freerider.strategies.reply import Reply
 
-ACTIONS = ("monitor", "exclude", "ban")
 STATE_FORMAT = "guard state"
 
 Wrapped = TypeVar("Wrapped")
@@ -41,7 +36,7 @@ class Guard(Generic[Wrapped]):
         strategy: Wrapped | None = None,
         *,
         detector: str | Detector = "default",
-        action: Literal["monitor", "exclude", "ban"] = "exclude",
+        action: Action = "exclude",
         seed: int | None = None,
         false_accusation_rate: float = 1e-4,
         watermark: bool = True,
@@ -65,7 +60,8 @@ class Guard(Generic[Wrapped]):
                 out of the aggregate. "ban" also sends convicted clients no further model.
             seed: Makes a run repeatable, and its watermark guessable. Leave it out in production.
             false_accusation_rate: The tolerated chance of accusing an honest client in a run.
-            watermark: Whether the default detector marks the model that goes out.
+            watermark: Whether the default detector may alter the model that goes out: with marks,
+                and with the damage that asks a silent client whether it can train.
             noisy_clients: Set this if honest clients add privacy noise: no noise is then left out.
             trusted: Node ids that are never flagged, and whose counts are never cut.
             output_layer: The key of the array that Delta-DAGMM reads. It finds one by itself.
@@ -87,55 +83,24 @@ class Guard(Generic[Wrapped]):
                 "instance from flwr.serverapp.strategy, and LegacyFreeRiderGuard one from "
                 "flwr.server.strategy"
             )
-        if action not in ACTIONS:
-            raise FreeRiderError(f"unknown action {action!r}: choose from {', '.join(ACTIONS)}")
-        if not 0 < false_accusation_rate < 1:
-            raise FreeRiderError("false_accusation_rate must lie between 0 and 1")
-        if max_count_ratio is not None and not max_count_ratio >= 1:
-            raise FreeRiderError("max_count_ratio must be at least 1, or None")
-        if seed is not None and seed < 0:
-            raise FreeRiderError("seed must not be negative")
-        if isinstance(trusted, str) or not isinstance(trusted, Iterable):
-            raise FreeRiderError(f"trusted must be a list of node ids, not {trusted!r}")
-        if decode is not None and not callable(decode):
-            raise FreeRiderError(f"decode must be a function of (sent, reply), not {decode!r}")
-        if on_event is not None and not callable(on_event):
-            raise FreeRiderError(f"on_event must be a function of one event, not {on_event!r}")
-        if not isinstance(checks, Sequence) or not all(isinstance(one, Check) for one in checks):
-            raise FreeRiderError(f"checks must be a list of Check instances, not {checks!r}")
-        if (require_work or checks) and detector != "default":
-            raise FreeRiderError("require_work and checks need the default detector")
-        title = detector if isinstance(detector, str) else type(detector).__name__
-        if not isinstance(detector, Detector):
-            if not isinstance(detector, str) or detector not in DETECTORS:
-                raise FreeRiderError(
-                    f"unknown detector {detector!r}: choose from {', '.join(DETECTORS)}, or pass "
-                    "an instance of a flwr_freerider.Detector subclass"
-                )
-            settings = Settings(
-                seed or 0, output_layer, false_accusation_rate, noisy_clients, require_work, checks
-            )
-            detector = DETECTORS[detector](settings)
-        secret = secrets.token_bytes(32) if seed is None else hashlib.sha256(b"%d" % seed).digest()
-        self._gatekeeper = Gatekeeper(
-            detector,
-            History(secret, marking=watermark and detector.uses_watermark),
+        self._options = options = Options.parse(
+            detector=detector,
             action=action,
-            trusted=frozenset(map(as_node_id, trusted)),
-            max_count_ratio=max_count_ratio or math.inf,
+            seed=seed,
+            false_accusation_rate=false_accusation_rate,
+            watermark=watermark,
+            noisy_clients=noisy_clients,
+            trusted=trusted,
+            output_layer=output_layer,
+            max_count_ratio=max_count_ratio,
             decode=decode,
-            stock=self._wraps_only_flower(),
+            require_work=require_work,
+            checks=checks,
             drill=drill,
-            listener=on_event,
+            names=names,
+            on_event=on_event,
         )
-        self.report.names = as_names({} if names is None else names)
-        self.report._settings = {
-            "detector": title,
-            "action": action,
-            "false-accusation-rate": false_accusation_rate,
-            "watermark": self._gatekeeper.history.marking,
-            "require-work": require_work,
-        }
+        self._gatekeeper = Gatekeeper(options, stock=self._wraps_only_flower())
 
     @property
     def report(self) -> Report:
@@ -154,7 +119,7 @@ class Guard(Generic[Wrapped]):
 
     def restore(self, path: str | PathLike[str]) -> None:
         """Take up what `save` wrote. The guard must have the same detector."""
-        state = read_state(Path(path), STATE_FORMAT, from_version_1)
+        state = read_state(Path(path), STATE_FORMAT, migrated)
         detector = self._gatekeeper.judge.casebook.detector
         # Format version 1 names only the class.
         if state["detector"] not in (own := detector.kind(), type(detector).__name__):
@@ -165,12 +130,19 @@ class Guard(Generic[Wrapped]):
         """The wrapped strategy's own attributes and methods stay within reach."""
         if name.startswith("_") or name == "strategy":
             raise AttributeError(name)
+        if name in Options.model_fields and not hasattr(self.strategy, name):
+            return getattr(self._options, name)
         return getattr(self.strategy, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = name.startswith("_") or name == "strategy" or hasattr(type(self), name)
         if not own and hasattr(getattr(self, "strategy", None), name):
             setattr(self.strategy, name, value)
+        elif name == "action":
+            self._options = Options.parse(**dict(self._options) | {name: value})
+            self._gatekeeper.act(self._options.action)
+        elif name in Options.model_fields:
+            raise FreeRiderError(f"{name} cannot be changed later: give it when you make the guard")
         else:
             super().__setattr__(name, value)
 
@@ -192,10 +164,11 @@ class Guard(Generic[Wrapped]):
     def _privacy(self) -> Privacy | None:
         return Privacy.find(_chain(self.strategy), self)
 
-    def _stop_marking_if_clipped(self) -> None:
-        """A wrapper outside would clip the marks too, and they could not be taken out again."""
-        if (privacy := self._privacy()) and privacy.outside:
-            self._gatekeeper.history.marking = False
+    def _heed_privacy(self) -> None:
+        """Taking marks out depends on single replies, so one could exceed the clipping bound."""
+        if privacy := self._privacy():
+            # A wrapper outside would clip an answer, and count it, before the guard saw it.
+            self._gatekeeper.stop_marking(and_asking=privacy.outside)
 
     def _aggregator(
         self,

@@ -1,10 +1,15 @@
 """What both guards do in a round, once their adapters have translated Flower's objects."""
 
+import hashlib
+import math
+import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from logging import WARNING
 
 from flwr.common import log
 
+from flwr_freerider.detection import DETECTORS, Settings
 from flwr_freerider.detection.base import Detector, Finding
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.standing import Assessment, Standing
@@ -14,15 +19,16 @@ from flwr_freerider.report.entry import Entry, Phase
 from flwr_freerider.report.record import Report
 from flwr_freerider.storage import State
 from flwr_freerider.strategies import validation
-from flwr_freerider.strategies.announcer import Announcer, Listener
+from flwr_freerider.strategies.announcer import Announcer
 from flwr_freerider.strategies.codec import Tensors
-from flwr_freerider.strategies.decoders import Decoder
 from flwr_freerider.strategies.forms import Forms
-from flwr_freerider.strategies.handover import Aggregator, Handover, Result
+from flwr_freerider.strategies.handover import NEEDS_ALL, Aggregator, Handover, Result
 from flwr_freerider.strategies.judge import Judge
 from flwr_freerider.strategies.marking import Marker
 from flwr_freerider.strategies.meaning import Meaning
+from flwr_freerider.strategies.options import Action, Options
 from flwr_freerider.strategies.outbox import Outbox
+from flwr_freerider.strategies.questions import Outgoing, as_echo, with_questions
 from flwr_freerider.strategies.reading import Reader
 from flwr_freerider.strategies.reply import Reply, kept
 from flwr_freerider.strategies.sent import Call, SentModel
@@ -32,92 +38,134 @@ FORGOTTEN = (
     "Some arrays are no longer marked, so replay in them is not caught: clients do not bring the "
     "marks back, as when they solve to convergence or keep a layer local. Nothing needs setting."
 )
+CANNOT_ASK = (
+    "Idle clients contribute nothing, and cannot be convicted here: the guard may not send the "
+    "damaged model that tells an honest pause from riding. require_work=True names them."
+)
+NEEDS_ANSWERS = (
+    "The strategy failed without the replies of the clients that were sent a damaged model, so no "
+    "more of those are sent."
+)
+SECURE_AGGREGATION = (
+    "Nobody was judged or left out: under secure aggregation the server sees only the sum of the "
+    "updates."
+)
 
 
 class Gatekeeper:
-    def __init__(
-        self,
-        detector: Detector,
-        history: History,
-        *,
-        action: str,
-        trusted: frozenset[int],
-        max_count_ratio: float,
-        decode: Decoder | None,
-        stock: bool,
-        drill: bool,
-        listener: Listener | None,
-    ) -> None:
+    def __init__(self, options: Options, *, stock: bool) -> None:
         """`stock` says that the strategy is Flower's own, so that its needs are known."""
-        self.report, self.history, self.action = Report(), history, action
-        decoys = Drill(detector, self.report) if drill else None
-        self.judge = Judge(detector, history, self.report, trusted, self.note, decoys)
-        self._announcer = Announcer(self.report, listener)
-        self._trusted, self._decodes, self._stock = trusted, decode is not None, stock
+        detector, seed, decode = _detector(options), options.seed, options.decode
+        secret = secrets.token_bytes(32) if seed is None else hashlib.sha256(b"%d" % seed).digest()
+        self.report = Report()
+        self.history = History(secret, marking=options.watermark and detector.uses_watermark)
+        self.last_round: int | None = None  # the server's, where that is known
+        self.may_be_summed = False  # secure aggregation may hide the coming round's replies
+        decoys = Drill(detector, self.report, self._may_ask) if options.drill else None
+        self.judge = Judge(detector, self.history, self.report, options.trusted, self.note, decoys)
+        self._announcer = Announcer(self.report, options.on_event)
+        self._trusted, self._decodes, self._stock = options.trusted, decode is not None, stock
         self._outboxes = {"train": Outbox(stock=stock), "evaluate": Outbox(stock=stock)}
         self._reader, self._forms = Reader(decode, stock=stock), Forms(stock=stock)
-        self._meaning, self._marker = Meaning(), Marker(history, decode)
+        self._meaning, self._marker = Meaning(), Marker(self.history, decode)
         self._handover = Handover(
-            monitoring=action == "monitor",
+            monitoring=False,
             stock=stock,
-            max_count_ratio=max_count_ratio,
-            trusted=trusted,
+            max_count_ratio=options.max_count_ratio or math.inf,
+            trusted=options.trusted,
             unmark=self._marker.take_out,
             note=lambda text: self.note(text, standing=False),
         )
-        self._round = 0
+        self._round, self._asking = 0, options.watermark
+        self.report.names = dict(options.names or {})
+        chosen = options.detector
+        self.report._settings = {
+            "detector": chosen if isinstance(chosen, str) else type(chosen).__name__,
+            "false-accusation-rate": options.false_accusation_rate,
+            "watermark": self.history.marking,
+            "require-work": options.require_work,
+        }
+        self.act(options.action)
 
     @property
     def banned(self) -> set[int]:
         return self.report.free_riders if self.action == "ban" else set()
 
-    def send(self, phase: Phase, server_round: int, calls: Sequence[Call]) -> Tensors:
-        """Note who is sent what, and return the marked arrays to swap into their messages."""
+    def act(self, action: Action) -> None:
+        self.action = self.report._settings["action"] = action
+        self._handover = replace(self._handover, monitoring=action == "monitor")
+
+    def stop_marking(self, *, and_asking: bool) -> None:
+        self.history.marking = self.report._settings["watermark"] = False
+        self._asking &= not and_asking
+
+    def send(self, phase: Phase, server_round: int, calls: Sequence[Call]) -> list[Tensors]:
+        """Note who is sent what, and return the arrays to swap into each one's message."""
         if phase == "train":  # a restored guard that is started again keeps counting
             self._round = max(server_round, self._round + 1)
             self.history.expect(max(1, len(calls)))
-        models: list[SentModel] = [SentModel()] * len(calls)
-        swaps: Tensors = {}
+        outgoing: list[Outgoing] = [(SentModel(), {})] * len(calls)
         shared = all(call.parcel.model == calls[0].parcel.model for call in calls)
         if calls and shared and (phase == "train" or self._marker.would_reveal(calls[0].parcel)):
             self._meaning.follow(model := SentModel.of(calls[0].parcel.model))
-            allowed = self._meaning.known != "changes"
+            allowed = self._meaning.known != "changes" and not self.may_be_summed
             model, swaps = self._marker.mark(calls[0].parcel, model, allowed=allowed)
-            models = [model] * len(calls) if phase == "train" else models
+            outgoing = [(model if phase == "train" else SentModel(), swaps)] * len(calls)
         elif calls and phase == "train":
             self.history.forget_steps()
             parcels = {id(call.parcel): call.parcel for call in calls}
             own = {identity: SentModel.of(parcel.model) for identity, parcel in parcels.items()}
-            models = [own[id(call.parcel)] for call in calls]
-        self._outboxes[phase].record(calls, models)
-        return swaps
+            outgoing = [(own[id(call.parcel)], {}) for call in calls]
+        # A client may keep the last model that it is sent.
+        if phase == "train" and server_round != self.last_round and self._may_ask():
+            outgoing = with_questions(calls, outgoing, self._ask, self.history)
+        self._outboxes[phase].record(calls, [model for model, _ in outgoing])
+        return [swaps for _, swaps in outgoing]
 
     def train(
         self, replies: list[Reply], aggregator: Aggregator[Result]
     ) -> tuple[Result | None, dict[str, int]]:
         """One round, from the replies to the wrapped strategy's result and the guard's counts."""
         outbox = self._outboxes["train"]
-        replies = outbox.match(replies)
-        before = {reply.node_id: self.report._standing(reply.node_id) for reply in replies}
+        matched = outbox.match(replies)
+        before = {reply.node_id: self.report._standing(reply.node_id) for reply in matched}
+        replies = [reply for reply in matched if not reply.sent.in_place_of]
+        answers = [reply for reply in matched if reply.sent.in_place_of]
         validation.check_counts(replies, stock=self._stock)
-        self._reader.read([reply for reply in replies if reply.status != "missing"])
+        for group in (replies, answers):
+            self._reader.read([reply for reply in group if reply.status != "missing"])
+        echoes = list(map(as_echo, answers))
 
         are_weights = self._decodes or self._meaning.are_weights(kept(replies))
-        self.judge.hear(self._round, kept(replies), outbox.models, are_weights=are_weights)
+        self.judge.hear(self._round, kept(replies) + echoes, outbox.models, are_weights=are_weights)
         suspects = self._exclude_suspects(replies)
         self._exclude_unchanged(replies)
         self._forms.hold_to_usual(replies, suspects)
 
-        result = self._handover.run(replies, aggregator, banning=bool(self.banned))
+        result = self._handover.run(
+            replies, aggregator, banning=bool(self.banned), asking=bool(answers)
+        )
+        if answers and kept(replies) and not (result and aggregator.model_in(result)):
+            self.note(NEEDS_ANSWERS)
 
-        self.judge.note_unjudged(replies)
         self._forms.learn(kept(replies))
         self._meaning.remember(kept(replies))
         self._marker.learn([reply for reply in kept(replies) if reply not in suspects])
         if self._marker.forgotten:
             self.note(FORGOTTEN)
-        self._record("train", replies)
-        return result, self._announcer.training(self._round, replies, before)
+        for echo in echoes:
+            echo.status = "excluded"
+        return result, self._close(replies + echoes, before)
+
+    def pass_on(self, replies: list[Reply]) -> dict[str, int]:
+        """A round under secure aggregation: every reply is in the sum, and none can be read."""
+        replies = self._outboxes["train"].match(replies)
+        before = {reply.node_id: self.report._standing(reply.node_id) for reply in replies}
+        for reply in replies:
+            if reply.source:
+                reply.status, reply.unjudged = "kept", SECURE_AGGREGATION
+        self.note(SECURE_AGGREGATION)
+        return self._close(replies, before)
 
     def evaluate(
         self, replies: list[Reply], aggregator: Aggregator[Result]
@@ -178,6 +226,21 @@ class Gatekeeper:
         for node_id in self._trusted & self.report.free_riders:
             self.pardon(node_id, "It is now a trusted node.")
 
+    def _may_ask(self) -> bool:
+        needs_every_reply = NEEDS_ALL in self.report.notes or NEEDS_ANSWERS in self.report.notes
+        readable = self._decodes or self._meaning.known != "changes"
+        return self._asking and readable and not (needs_every_reply or self.may_be_summed)
+
+    def _ask(self, node_id: int) -> int | None:
+        return None if node_id in self._trusted else self.judge.casebook.detector.ask(node_id)
+
+    def _close(self, replies: list[Reply], before: dict[int, Standing]) -> dict[str, int]:
+        self.judge.note_unjudged(replies)
+        if self.report._counts()[Standing.IDLE] and not self._may_ask():
+            self.note(CANNOT_ASK)
+        self._record("train", replies)
+        return self._announcer.training(self._round, replies, before)
+
     def _exclude_suspects(self, replies: list[Reply]) -> set[Reply]:
         suspects = {r for r in kept(replies) if r.flagged or r.node_id in self.report.verdicts}
         for reply in suspects if self.action != "monitor" else ():
@@ -208,3 +271,17 @@ class Gatekeeper:
             self.report._standing(reply.node_id).value,
             finding.excuse,
         )
+
+
+def _detector(options: Options) -> Detector:
+    if isinstance(options.detector, Detector):
+        return options.detector
+    settings = Settings(
+        options.seed or 0,
+        options.output_layer,
+        options.false_accusation_rate,
+        options.noisy_clients,
+        options.require_work,
+        options.checks,
+    )
+    return DETECTORS[options.detector](settings)

@@ -1,5 +1,6 @@
 """`FreeRiderGuard`, for strategies of Flower's Message API."""
 
+import inspect
 import math
 from collections.abc import Iterable
 from dataclasses import replace
@@ -50,6 +51,11 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         hooks = {name: property(partial(_hook, self, name)) for name in HOOKS}
         twin: Strategy = object.__new__(type("Guarded", (type(self.strategy),), hooks))
         twin.__dict__ = self.strategy.__dict__
+        arguments = inspect.signature(twin.start).bind(*args, **kwargs)
+        arguments.apply_defaults()
+        self._gatekeeper.last_round = arguments.arguments.get(
+            "num_rounds", kwargs.get("num_rounds")
+        )
         result = twin.start(*args, **kwargs)
         if self._lost_a_round and isinstance(result, Result) and not result.arrays:
             result.arrays = self._model
@@ -63,7 +69,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         self._model = arrays.copy()
-        self._stop_marking_if_clipped()
+        self._heed_privacy()
         # Privacy accounting assumes the sample's size and the population that it is drawn from.
         fewest = math.inf if self._privacy() else self._setting("min_train_nodes", 0)
         visible = self._visible(grid, fewest)
@@ -83,8 +89,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         envelope, read = self._read("train", replies)
 
         def aggregate(offer: list[Reply]) -> tuple[ArrayRecord | None, MetricRecord | None]:
-            messages = [envelope.mended(reply) for reply in offer]
-            arrays, metrics = self.strategy.aggregate_train(server_round, messages)
+            arrays, metrics = self.strategy.aggregate_train(server_round, envelope.offered(offer))
             return settled(arrays) if isinstance(arrays, ArrayRecord) else arrays, metrics
 
         aggregator = self._aggregator("train", aggregate, _model_in)
@@ -102,8 +107,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         envelope, read = self._read("evaluate", replies)
 
         def aggregate(offer: list[Reply]) -> MetricRecord | None:
-            messages = [envelope.mended(reply) for reply in offer]
-            return self.strategy.aggregate_evaluate(server_round, messages)
+            return self.strategy.aggregate_evaluate(server_round, envelope.offered(offer))
 
         aggregator = self._aggregator("evaluate", aggregate)
         metrics, counts = self._gatekeeper.evaluate(read, aggregator)

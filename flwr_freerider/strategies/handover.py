@@ -7,6 +7,7 @@ fullest to the safest, and the first that the strategy survives stands.
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from logging import DEBUG
 from typing import Any, Generic, TypeVar
@@ -54,7 +55,12 @@ class Handover:
     note: Callable[[str], None]
 
     def run(
-        self, replies: list[Reply], aggregator: Aggregator[Result], *, banning: bool
+        self,
+        replies: list[Reply],
+        aggregator: Aggregator[Result],
+        *,
+        banning: bool,
+        asking: bool = False,
     ) -> Result | None:
         """The strategy's result, or None if the round is lost. The statuses say what it took."""
         attempts = _Attempts(replies, aggregator, self)
@@ -73,7 +79,7 @@ class Handover:
             if attempts.succeed(mended=False):
                 self.note(NEEDS_ALL)
                 return attempts.result
-            if attempts.last_raised:
+            if attempts.last_raised and not asking:
                 raise (own or errors)[0]
             for reply, status in left_out.items():
                 reply.status = status
@@ -155,7 +161,12 @@ class _Attempts(Generic[Result]):
 
     def _raises(self, offer: list[Reply], left_in: dict[str, Mark]) -> bool:
         try:
-            self.result = result = self._aggregator.aggregate(offer)
+            with (
+                self._aggregator.privacy.unsteered(offer)
+                if self._aggregator.privacy
+                else nullcontext()
+            ):
+                self.result = result = self._aggregator.aggregate(offer)
         except Exception as error:
             log(DEBUG, "The wrapped strategy raised:", exc_info=error)
             self.errors.append(error)

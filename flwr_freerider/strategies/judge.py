@@ -49,7 +49,6 @@ class Judge:
         drill: Drill | None,
     ) -> None:
         self.casebook, self.drill = Casebook(detector), drill
-        self.blind = ""  # why no client can be judged, if an adapter knows of a reason
         self._history, self._report, self._trusted, self._note = history, report, trusted, note
 
     def hear(
@@ -57,7 +56,7 @@ class Judge:
     ) -> None:
         """Give each reply a finding, or the reason why it has none, and update the verdicts."""
         layout = _shared_layout(models or [reply.sent for reply in replies])
-        excuse = self.blind or NO_WEIGHTS * (not layout) or NOT_WEIGHTS * (not are_weights)
+        excuse = NO_WEIGHTS * (not layout) or NOT_WEIGHTS * (not are_weights)
         for reply in replies:
             reply.unjudged = reply.unjudged or excuse
         # Replies arrive in any order, and verdicts must not depend on it.
@@ -91,6 +90,7 @@ class Judge:
                 sents[reply.sent, reply.late] | _cut(_weights(reply), layout),
                 None if reply.count is UNWEIGHTED or not reply.weight else reply.weight,
                 history=self._history,
+                answered=reply.answered,
             )
             for reply in replies
         ]

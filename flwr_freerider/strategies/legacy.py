@@ -14,13 +14,10 @@ from flwr_freerider.strategies.base import Guard
 from flwr_freerider.strategies.codec import Tensors
 from flwr_freerider.strategies.deferred import deferred_tensors, settled_tensors
 from flwr_freerider.strategies.nodes import id_for
-from flwr_freerider.strategies.reply import Part, Reply, metric_form, quoted
+from flwr_freerider.strategies.privacy import mean_metrics
+from flwr_freerider.strategies.reply import Part, Reply, metric_form, quoted, shares
 from flwr_freerider.strategies.sent import Call, Parcel
 from flwr_freerider.strategies.visibility import ManagerWithout
-
-SECURE_AGGREGATION = (
-    "Nobody was judged: under secure aggregation the server sees only the sum of the updates."
-)
 
 Copied = TypeVar("Copied")
 Instruction = TypeVar("Instruction", FitIns, EvaluateIns)
@@ -37,6 +34,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
     """
 
     _wraps, _default = Strategy, FedAvg
+    _has_aggregated = False
 
     def initialize_parameters(self, client_manager: ClientManager) -> Parameters | None:
         return self.strategy.initialize_parameters(self._visible(client_manager))
@@ -49,7 +47,9 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
     def configure_fit(
         self, server_round: int, parameters: Parameters, client_manager: ClientManager
     ) -> list[tuple[ClientProxy, FitIns]]:
-        self._stop_marking_if_clipped()
+        self._heed_privacy()
+        # Only the replies show whether a run uses secure aggregation, which needs one model for all.
+        self._gatekeeper.may_be_summed |= server_round == 1 or not self._has_aggregated
         # Privacy accounting assumes the sample's size and the population that it is drawn from.
         visible = self._visible(client_manager, hide=not self._privacy())
         calls = self.strategy.configure_fit(server_round, parameters, visible)
@@ -68,15 +68,17 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         results: list[tuple[ClientProxy, FitRes]],
         failures: list[tuple[ClientProxy, FitRes] | BaseException],
     ) -> tuple[Parameters | None, dict[str, Scalar]]:
-        # Flower's SecAgg workflows put the one unmasked sum into every result.
-        hidden = len(results) > 1 and len({id(result.parameters) for _, result in results}) == 1
-        self._gatekeeper.judge.blind = SECURE_AGGREGATION * hidden
+        if results:
+            self._has_aggregated, self._gatekeeper.may_be_summed = True, self._is_one_sum(results)
+        if results and self._gatekeeper.may_be_summed:
+            counts = self._gatekeeper.pass_on(self._read("train", results))
+            parameters, metrics = self.strategy.aggregate_fit(server_round, results, failures)
+            return parameters, {**(metrics or {}), **counts}
 
         def aggregate(offer: list[Reply]) -> tuple[Parameters | None, dict[str, Scalar]]:
             # A privacy wrapper would drop the round for a failure, which has a stand-in.
-            errors = [] if any(reply.overrides for reply in offer) else failures
-            mended = [_mended(reply) for reply in offer]
-            parameters, metrics = self.strategy.aggregate_fit(server_round, mended, errors)
+            errors = [] if any(reply.is_stand_in for reply in offer) else failures
+            parameters, metrics = self.strategy.aggregate_fit(server_round, _offered(offer), errors)
             if isinstance(parameters, Parameters):
                 parameters.tensors = settled_tensors(parameters.tensors)
             return parameters, metrics
@@ -93,13 +95,18 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         failures: list[tuple[ClientProxy, EvaluateRes] | BaseException],
     ) -> tuple[float | None, dict[str, Scalar]]:
         def aggregate(offer: list[Reply]) -> tuple[float | None, dict[str, Scalar]]:
-            mended = [_mended(reply) for reply in offer]
-            return self.strategy.aggregate_evaluate(server_round, mended, failures)
+            return self.strategy.aggregate_evaluate(server_round, _offered(offer), failures)
 
         aggregator = self._aggregator("evaluate", aggregate)
         result, counts = self._gatekeeper.evaluate(self._read("evaluate", results), aggregator)
         loss, metrics = result or (None, {})
         return loss, {**(metrics or {}), **counts}
+
+    def _is_one_sum(self, results: list[tuple[ClientProxy, FitRes]]) -> bool:
+        """Flower's SecAgg workflows put it into every result. A privacy wrapper then copies it."""
+        first, *others = (result.parameters for _, result in results)
+        copied = (privacy := self._privacy()) is not None and privacy.outside
+        return bool(others) and all(one is first or (copied and one == first) for one in others)
 
     def _visible(self, manager: ClientManager, *, hide: bool = True) -> ClientManager:
         banned = self._gatekeeper.banned
@@ -121,10 +128,11 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         models = {id(call.parameters): call.parameters for _, call in calls}
         parcels = {identity: _parcel(parameters) for identity, parameters in models.items()}
         asked = [Call(self._id(proxy), parcels[id(call.parameters)]) for proxy, call in calls]
-        if swaps := self._gatekeeper.send(phase, server_round, asked):
-            marked = _swapped(calls[0][1].parameters, swaps)
-            return [(proxy, _changed(call, parameters=marked)) for proxy, call in calls]
-        return calls
+        swaps = self._gatekeeper.send(phase, server_round, asked)
+        return [
+            (proxy, _changed(call, parameters=_swapped(call.parameters, own)) if own else call)
+            for (proxy, call), own in zip(calls, swaps, strict=True)
+        ]
 
     def _reads_metrics(self, phase: Phase) -> bool:
         """Flower's own strategies read none, unless they are given a function for it."""
@@ -147,14 +155,21 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         return replies
 
 
+def _offered(offer: list[Reply]) -> list[tuple[ClientProxy, Any]]:
+    results = [_mended(reply) for reply in offer]
+    real = [reply for reply in offer if not reply.is_stand_in]
+    for _, result in results[len(real) :]:
+        means = mean_metrics([reply.source[1].metrics for reply in real], shares(real))
+        result.metrics = {key: means[key] for key in result.metrics}
+    return results
+
+
 def _mended(reply: Reply) -> tuple[ClientProxy, Any]:
     """A copy of the result as the wrapped strategy should see it."""
     proxy, result = reply.source
     result = _changed(result, num_examples=reply.count)
     if surplus := {part.key for part in reply.surplus}:
         result.metrics = {k: value for k, value in result.metrics.items() if k not in surplus}
-    if reply.overrides:
-        result.metrics = {k: reply.overrides.get(k, value) for k, value in result.metrics.items()}
     if reply.replacements and isinstance(result.parameters, Parameters):
         result.parameters = _changed(result.parameters, tensors=deferred_tensors(reply))
     return proxy, result

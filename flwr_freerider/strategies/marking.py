@@ -44,10 +44,12 @@ class Marker:
         if not model.matrices:
             self._history.forget_steps()
             return model, {}
-        if parcel.model != self._latest[0] or not self._history.versions:
+        allowed &= self._history.marking
+        withdrawn = self._latest[2] and not allowed
+        if parcel.model != self._latest[0] or not self._history.versions or withdrawn:
             self._born_zero |= {key for key in model.matrices if not model.samples[key].any()}
             markable = self._carried - self.forgotten if allowed and parcel.markable else set()
-            if markable and self._history.marking:
+            if markable:
                 markable -= delicate(model, parcel.others) | (masked(model) - self._born_zero)
             digest = " ".join(f"{zlib.crc32(data):x}" for data in parcel.model.values())
             marked = self._history.publish(model.weights, digest, model.weights.keys() - markable)

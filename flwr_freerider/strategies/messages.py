@@ -2,7 +2,6 @@
 
 import copy
 import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import cast
 
@@ -11,6 +10,7 @@ from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 
 from flwr_freerider.strategies.codec import NUMPY, Tensors, readable, tensors_of
 from flwr_freerider.strategies.deferred import DeferredArray
+from flwr_freerider.strategies.privacy import mean_metrics
 from flwr_freerider.strategies.reply import (
     UNWEIGHTED,
     Oddity,
@@ -19,6 +19,7 @@ from flwr_freerider.strategies.reply import (
     Reply,
     metric_form,
     quoted,
+    shares,
 )
 from flwr_freerider.strategies.sent import Parcel
 
@@ -84,7 +85,17 @@ class Envelope:
         reply.count = UNWEIGHTED if self.count_key is None else metrics.get(self.count_key)
         return reply
 
-    def mended(self, reply: Reply) -> Message:
+    def offered(self, offer: list[Reply]) -> list[Message]:
+        messages = [self._mended(reply) for reply in offer]
+        real = [reply for reply in offer if not reply.is_stand_in]
+        for message in messages[len(real) :]:
+            for name, record in message.content.metric_records.items():
+                records = [reply.source.content.metric_records.get(name, {}) for reply in real]
+                means = mean_metrics(records, shares(real))
+                record.update({key: means[key] for key in record if key != self.count_key})
+        return messages
+
+    def _mended(self, reply: Reply) -> Message:
         """The message as the wrapped strategy should see it: a copy, if that may empty it."""
         if reply.source.has_error():
             return cast(Message, reply.source)
@@ -112,7 +123,6 @@ class Envelope:
                 del record[part.key]
         if self.count_key is not None and name == reply.names[1]:
             record[self.count_key] = reply.count
-        record.update({key: n for key, n in reply.overrides.items() if key in record})
         return record
 
 
@@ -132,19 +142,26 @@ def with_content(message: Message, content: RecordDict) -> Message:
     return twin
 
 
-def with_arrays(messages: Iterable[Message], envelope: Envelope, swaps: Tensors) -> list[Message]:
-    """Copies of the messages with some arrays swapped. Shared content stays shared."""
-    contents: dict[int, RecordDict] = {}
-    messages = list(messages)
-    for message in messages if swaps else ():
-        if id(message.content) not in contents:
-            name = envelope.model_record(message.content)
-            assert name is not None
-            record = message.content.array_records[name].copy()
-            for key, data in swaps.items():
-                record[key] = Array(record[key].dtype, tuple(record[key].shape), NUMPY, data)
-            contents[id(message.content)] = RecordDict({**message.content, name: record})
-    return [with_content(m, contents[id(m.content)]) for m in messages] if swaps else messages
+def with_arrays(messages: list[Message], envelope: Envelope, swaps: list[Tensors]) -> list[Message]:
+    """The messages with some arrays swapped in each. Shared content stays shared."""
+    contents: dict[tuple[int, int], RecordDict] = {}
+    swapped = []
+    for message, own in zip(messages, swaps, strict=True):
+        if own and (pair := (id(message.content), id(own))) not in contents:
+            contents[pair] = _swapped(message.content, envelope, own)
+        swapped.append(with_content(message, contents[pair]) if own else message)
+    return swapped
+
+
+def _swapped(content: RecordDict, envelope: Envelope, swaps: Tensors) -> RecordDict:
+    """A model that is sent in two records is altered in both."""
+    records = _array_records(content)
+    model = records[envelope.model_record(content) or ""]
+    altered = model.copy()
+    for key, data in swaps.items():
+        altered[key] = Array(model[key].dtype, tuple(model[key].shape), NUMPY, data)
+    copies = {name: altered.copy() for name, record in records.items() if record == model}
+    return RecordDict({**content, **copies})
 
 
 def _views(content: RecordDict, reply: Reply) -> Replacements:

@@ -1,17 +1,66 @@
-"""Guard state of format version 1, as version 2."""
+"""Guard state of earlier format versions, brought up to date one version at a time."""
 
 import math
 
 import numpy as np
 
 from flwr_freerider.detection.betting import BETS
-from flwr_freerider.detection.checks.nothing_new import FADED, Activity
-from flwr_freerider.detection.checks.watermark import Leaning
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.storage import State
 
 
-def from_version_1(state: State) -> State:
+SILENCE = (
+    "it returned the model that it was sent, unchanged",
+    "it returned the model that it was sent, only scaled or shifted",
+    "it returned a model that the server had sent earlier",
+)
+
+
+def migrated(state: State, version: int) -> State:
+    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+        state = step(state)
+    return state
+
+
+def _from_version_2(state: State) -> State:
+    if state["detector"] == "DefaultDetector":
+        decoys = state["drill"]["decoys"].values() if state["drill"] else ()
+        for holder in (state, *decoys):
+            _update_default_detector(holder["casebook"]["detector"])
+    return state
+
+
+def _update_default_detector(detector: State) -> None:
+    """Strikes for silence lapse, and a conviction for that alone is one that work lifts."""
+    for _, record in detector["ledger"]["records"]:
+        reasons = [charge["reason"] for charge in record["charges"]]
+        if reasons and set(reasons) <= set(SILENCE):
+            record |= {"silence": record["conviction"], "conviction": "", "strikes": 0.0}
+            record["charges"] = []
+        record["kept"] = int(not record.get("silence"))
+    checks = detector["checks"]
+    for name, kept in [
+        ("nothing-new", {"trained": "trained", "skips": "silent", "answer": "reply"}),
+        ("watermark", {"version": "version"}),
+        ("noise", {"loud_rounds": "loud_rounds"}),
+    ]:
+        for _, client in checks.get(name, {}).get("clients", ()):
+            renamed = {new: client[old] for old, new in kept.items() if old in client}
+            client.clear()
+            client.update(renamed)
+    checks["nothing-new"] |= {"questions": 0, "last_step": None}
+    for name, excuse, field in [
+        ("noise", "one-layer", "trained_until"),
+        ("noise", "privacy-noise", "loud_until"),
+        ("persistence", "pattern", "excused_until"),
+    ]:
+        grants = dict(checks[name]["excuses"]["until"]) if name in checks else {}
+        for node, client in checks[name]["clients"] if grants else ():
+            # Version 2 kept what was granted to everyone under -1.
+            client[field] = max(grants.get(holder, {}).get(excuse, 0) for holder in (node, -1))
+
+
+def _from_version_1(state: State) -> State:
     cases = [case | {"node_id": node} for node, case in state["docket"]["cases"]]
     detector = state["docket"]["detector"]
     if state["detector"] == "DefaultDetector":
@@ -43,23 +92,13 @@ def _default_detector(state: State, memories: dict[int, State]) -> State:
     """Convictions, strikes, watermark evidence, who has trained, and Delta-DAGMM's network."""
     saved, verdicts = state["docket"]["detector"], dict(state["report"]["verdicts"])
     records = [(node, _record(memory, verdicts.get(node, ""))) for node, memory in memories.items()]
-    activities = [
-        (n, vars(Activity(trained="trained" in memory))) for n, memory in memories.items()
-    ]
-    leanings = [(n, vars(Leaning(memory.get("version", 0)))) for n, memory in memories.items()]
-    # That excuse had no end, and now gets one.
-    until = {FADED.name: state["round"] + FADED.rounds}
-    faded = [(node, dict(until)) for node, memory in memories.items() if memory.get("faded")]
+    activities = [(node, {"trained": "trained" in memory}) for node, memory in memories.items()]
+    versions = [(node, {"version": memory.get("version", 0)}) for node, memory in memories.items()]
     return {
         "ledger": {"records": records, "accounts": saved["clients"]},
         "checks": {
-            "nothing-new": {
-                "clients": activities,
-                "excuses": {"until": faded},
-                "started": saved["anyone_trained"],
-                "blank_start": False,
-            },
-            "watermark": {"clients": leanings, "excuses": {"until": []}},
+            "nothing-new": {"clients": activities},
+            "watermark": {"clients": versions},
             "delta-dagmm": saved["dagmm"],
         },
     }

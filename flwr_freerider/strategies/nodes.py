@@ -1,7 +1,6 @@
 """Node ids and names, as users and other frameworks give them."""
 
 import hashlib
-from collections.abc import Mapping
 
 from flwr_freerider.errors import FreeRiderError
 
@@ -11,12 +10,6 @@ def as_node_id(value: object) -> int:
     if not str(value).isdecimal():
         raise FreeRiderError(f"{value!r} is not a node id: those are whole numbers")
     return int(str(value))
-
-
-def as_names(names: object) -> dict[int, str]:
-    if not isinstance(names, Mapping) or not all(isinstance(n, str) for n in names.values()):
-        raise FreeRiderError("names must be a dict from node ids to text")
-    return {as_node_id(node): name for node, name in names.items()}
 
 
 def id_for(name: str) -> int:

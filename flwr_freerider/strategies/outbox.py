@@ -39,7 +39,7 @@ class Outbox:
         self.models: list[SentModel] = []  # the distinct ones of the latest dispatch
 
     def record(self, calls: Sequence[Call], models: Sequence[SentModel]) -> None:
-        self.models = list(dict.fromkeys(models))
+        self.models = list(dict.fromkeys(model.in_place_of or model for model in models))
         # Flower's own strategies never send twice before they aggregate.
         waiting = [d for d in self._dispatches if d.models and (d.closed or not self._stock)]
         del waiting[MOST_DISPATCHES:]
@@ -74,7 +74,7 @@ class Outbox:
                 reply.sent, reply.unjudged = replace(reply.sent, marks={}), UNMATCHED
         latest.closed = True
         silent = sorted(asked.keys() - answered)
-        return replies + [Reply(None, node).refuse("no reply came", "missing") for node in silent]
+        return replies + [Reply(None, n).refuse(_why_missing(asked[n]), "missing") for n in silent]
 
     def _index(self) -> tuple[dict[str, Pending], dict[int, Pending]]:
         """The unanswered calls by message id and by node, the latest first."""
@@ -85,6 +85,10 @@ class Outbox:
                 if message_id := call.metadata and call.metadata.message_id:
                     by_id[message_id].append((dispatch, call))
         return by_id, by_node
+
+
+def _why_missing(model: SentModel) -> str:
+    return "no reply came" + " to the damaged model that it was sent" * bool(model.in_place_of)
 
 
 def _why_stray(node_id: int, asked: Collection[int], answered: Collection[int]) -> str:

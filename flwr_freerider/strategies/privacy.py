@@ -5,9 +5,11 @@ each client would weigh more than the noise can hide, so stand-ins fill the empt
 """
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from statistics import median_low
+from typing import Any
 
 import numpy as np
 
@@ -16,18 +18,23 @@ from flwr_freerider.strategies.reply import UNWEIGHTED, Reply
 
 HOOKS = ("configure_train", "aggregate_train", "configure_fit", "aggregate_fit")
 NOT_COVERED = (
-    "Each reply that is left out is replaced by a zero update, so the privacy noise keeps its "
-    "strength. The guard's decisions, counts and report are made from updates without that noise, "
-    "and the privacy guarantee does not cover them."
+    "Under differential privacy the model goes out with no watermark, and each reply that is left "
+    "out is replaced by a zero update, so the noise keeps its strength. The guard's decisions, "
+    "counts and report are made from updates without that noise, and the privacy guarantee does "
+    "not cover them."
 )
 WRONG_ORDER = (
     "The differential-privacy wrapper is outside the guard, so it reads replies before they are "
-    "checked, and the watermark is off. Wrap the guard around it instead."
+    "checked, and no silent client can be asked. Wrap the guard around it instead."
 )
+CLIPPING_BITS = ("norm_bit", "dpfedavg_norm_bit")
+TARGET_SHARES = ("target_clipped_quantile", "clip_norm_target_quantile")
+MOST_HASTE = 4  # with very few real replies, their noisy count would throw the norm about
 
 
 @dataclass(frozen=True)
 class Privacy:
+    wrapper: Any
     sample_size: int
     outside: bool  # the wrapper holds the guard, not the other way round
     equal_counts: bool  # Flower's accountant raises on any other
@@ -39,7 +46,8 @@ class Privacy:
             for strategy in strategies:
                 size = getattr(strategy, "num_sampled_clients", None)
                 if size and hasattr(strategy, "noise_multiplier"):
-                    return cls(size, bool(outside), bool(getattr(strategy, "accountant", None)))
+                    accounts = bool(getattr(strategy, "accountant", None))
+                    return cls(strategy, size, bool(outside), accounts)
         return None
 
     def complete(self, usable: list[Reply], model: Weights) -> list[Reply]:
@@ -54,7 +62,41 @@ class Privacy:
                 reply.replacements = _zero_update(reply, model).replacements
         # With the largest count, no client's share can exceed the largest that it would have had.
         heaviest = max(usable, key=lambda reply: 0 if reply.count is UNWEIGHTED else reply.count)
-        return usable + [_zero_update(heaviest, model)] * absent
+        return usable + [replace(_zero_update(heaviest, model), is_stand_in=True)] * absent
+
+    @contextmanager
+    def unsteered(self, offer: list[Reply]) -> Iterator[None]:
+        """Make adaptive clipping move its norm as the real replies alone would.
+
+        It steers by the share of replies that were clipped, which no stand-in is. This only rescales
+        its noisy count, so the guarantee stays whole.
+        """
+        real = sum(not reply.is_stand_in for reply in offer) / max(1, len(offer))
+        target = next((name for name in TARGET_SHARES if hasattr(self.wrapper, name)), None)
+        if self.outside or target is None or real in (0, 1):
+            yield
+            return
+        share, rate = getattr(self.wrapper, target), self.wrapper.clip_norm_lr
+        setattr(self.wrapper, target, share * real)
+        self.wrapper.clip_norm_lr = rate * min(1 / real, MOST_HASTE)
+        try:
+            yield
+        finally:
+            setattr(self.wrapper, target, share)
+            self.wrapper.clip_norm_lr = rate
+
+
+def mean_metrics(records: Sequence[Mapping[str, Any]], weights: np.ndarray) -> dict[str, Any]:
+    """A stand-in's metrics, which leave the weighted means of the real replies' as they are."""
+    metrics: dict[str, Any] = {}
+    for key in {key: None for record in records for key in record}:
+        held = [key in record for record in records]
+        values = [record[key] for record in records if key in record]
+        try:
+            metrics[key] = np.average(values, axis=0, weights=weights[held]).tolist()
+        except (TypeError, ValueError):  # text, or lists of several lengths
+            metrics[key] = type(values[0])()
+    return metrics | {key: 0 for key in CLIPPING_BITS if key in metrics}
 
 
 def _callers() -> Iterator[object]:
@@ -84,6 +126,4 @@ def _zero_update(like: Reply, model: Weights) -> Reply:
         like,
         remarks=[],
         replacements={key: (array.dtype, array.copy) for key, array in arrays.items()},
-        # Adaptive clipping counts these bits, and must not count one client's twice.
-        overrides={"norm_bit": 0, "dpfedavg_norm_bit": 0},
     )

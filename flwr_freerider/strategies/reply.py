@@ -64,11 +64,12 @@ class Reply:
     oddities: dict[Oddity, str] = field(default_factory=dict)  # each with its description
     doubt: str = ""  # why it is rejected, should the wrapped strategy fail on it
     unjudged: str = ""  # why the detector did not see it; empty if it did
+    answered: bool | None = None  # as in `Update`
     finding: Finding | None = None
     surplus: frozenset[Part] = frozenset()
     reordered: bool = False  # `tensors` is no longer in the source's order
     replacements: Replacements = field(default_factory=dict)
-    overrides: dict[str, int] = field(default_factory=dict)  # for metrics that the reply has
+    is_stand_in: bool = False  # it fills a place for a privacy wrapper
 
     @property
     def form(self) -> frozenset[Oddity]:

@@ -55,6 +55,7 @@ class SentModel:
     arrays: Weights = field(default_factory=dict)  # the readable ones, without marks
     weights: Weights = field(default_factory=dict)  # the comparable ones, as they were sent
     marks: dict[str, Mark] = field(default_factory=dict)
+    in_place_of: "SentModel | None" = None  # the true model, if this is a damaged one
 
     @classmethod
     def of(cls, tensors: Tensors) -> "SentModel":

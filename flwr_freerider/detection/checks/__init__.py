@@ -15,16 +15,19 @@ from flwr_freerider.detection.checks.watermark import Watermark
 from flwr_freerider.detection.checks.work import EvidenceOfWork
 
 
-def built_in(*, output_layer: str | None, seed: int, noisy_clients: bool) -> list[Check]:
+def built_in(
+    *, output_layer: str | None, seed: int, noisy_clients: bool, questions: int
+) -> list[Check]:
     """In the order that they run. An update that one has struck is no witness for the next."""
     return [
         Watermark(),
         OlderMarks(),
         Recycled(),
         RandomWeights(),
-        *([] if noisy_clients else [Noise(), Direction(), Persistence()]),
+        Noise(flags=not noisy_clients),
+        *([] if noisy_clients else [Direction(), Persistence()]),
         Repeat(),
-        NothingNew(),
+        NothingNew(questions),
         Twins(),
         EvidenceOfWork(),
         Unusual(output_layer=output_layer, seed=seed, flags=not noisy_clients),

@@ -2,11 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from flwr_freerider.detection.evidence import Abstain, Evidence
-from flwr_freerider.detection.excuses import Excuses
 from flwr_freerider.detection.round import Round
 from flwr_freerider.storage import State
 
@@ -31,6 +29,10 @@ class Check(ABC):
     def examine(self, round: Round) -> Answer:
         """Evidence or None for each of the round's updates, or one `Abstain` for them all."""
 
+    def ask(self, node_id: int) -> int | None:
+        """As `Detector.ask`."""
+        return None
+
     def forget(self, node_id: int) -> None:  # noqa: B027
         """Drop what is kept on a pardoned client."""
 
@@ -42,18 +44,12 @@ class Check(ABC):
         """Take back what `state` gave."""
 
 
-@dataclass
-class NoMemory:
-    pass
-
-
 class CheckWithMemory(Check, Generic[Memory]):
-    """Keeps a small dataclass on each client, and the excuses that it has granted."""
+    """Keeps a small dataclass on each client."""
 
     memory: type[Memory]
 
     def __init__(self) -> None:
-        self.excuses = Excuses()
         self._clients: dict[int, Memory] = {}
 
     def recall(self, round: Round) -> list[Memory]:
@@ -64,12 +60,9 @@ class CheckWithMemory(Check, Generic[Memory]):
 
     def forget(self, node_id: int) -> None:
         self._clients.pop(node_id, None)
-        self.excuses.forget(node_id)
 
     def state(self) -> State:
-        clients = [(node, vars(memory)) for node, memory in self._clients.items()]
-        return {"clients": clients, "excuses": self.excuses.state()}
+        return {"clients": [(node, vars(memory)) for node, memory in self._clients.items()]}
 
     def restore(self, state: State) -> None:
         self._clients = {node: self.memory(**saved) for node, saved in state["clients"]}
-        self.excuses.restore(state["excuses"])

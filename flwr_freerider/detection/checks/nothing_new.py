@@ -1,6 +1,7 @@
 """A reply with nothing new in it: a rider's echo, or an honest client with nothing to learn.
 
-The two replies are the same, so only the client's past and its peers can tell them apart.
+The two replies are the same, so no rule about the past can tell them apart. A question can. A client
+that trains, or that keeps the better of two models, has something to gain from a damaged model.
 """
 
 from dataclasses import dataclass, field
@@ -9,39 +10,34 @@ import numpy as np
 
 from flwr_freerider.detection.checks.base import Answer, CheckWithMemory
 from flwr_freerider.detection.evidence import Abstain, Evidence, Idle, Strike
-from flwr_freerider.detection.excuses import EVERYONE, Excuse
 from flwr_freerider.detection.geometry import length
 from flwr_freerider.detection.round import SKETCH, Round
-from flwr_freerider.detection.standing import Standing
 from flwr_freerider.storage import State
+from flwr_freerider.text import counted
 
-STANDSTILL = Excuse("standstill", "nobody else trained either", 0)
-PEERS_SKIP = Excuse("peers-skip", "other clients that have trained skip rounds too", 40)
-FADED = Excuse("faded", "its updates had been fading, as they do once its data is learned", 40)
-SAME_ANSWER = Excuse("same-answer", "that model is its own last answer, as a solver's is", 0)
-PAUSE = Excuse("pause", "it has trained before and may again", 0)
-SMALL_SHARE = Excuse("small-share", "it has far fewer examples than those that go on", 0)
-ONE_LAYER = Excuse("one-layer", "a model of one layer can fit a client's data exactly", 0)
-PENALTY = Excuse("penalty", "a penalty can leave a linear model only its intercept", 0)
-
+# In the client's own rounds: its silence before it is asked, and the rest between two askings
+PATIENCE, PATIENCE_AFTER_TRAINING, REST = 2, 5, 30
+RECENT = 3  # rounds within which a peer's step shows that a step can be taken at all
+BATCH_SIZES = (*range(2, 65), 96, 100, 128, 200, 256, 500, 512, 1000, 1024)
 SAME = 0.01  # of its last update
-TINY = 0.02  # of the usual update: a smaller one proves no training
-FADING, FADING_ROUNDS = 0.1, 2
-# A pause ends after so many of its rounds, once peers have trained so often without one.
-PAUSE_ROUNDS, PAUSE_REPLIES, FEWEST_PEERS = 5, 35, 4
-NEVER_ROUNDS = 8  # that an excuse covers for a client that has never trained
+SHAKEN = 3  # times the usual update
 
-NOBODY_TRAINED = Abstain("nobody trained, since every client returned the model that it was sent")
+NOBODY_TRAINED = "Nobody trained: every client returned the model that it was sent."
+SAME_ANSWER = Abstain("that model is its own last answer, as a solver's can be", "same-answer")
+AFTERMATH = "its update was far too large, and may hold the damage of the model before"
 
 
 @dataclass
 class Activity:
     trained: bool = False
-    saw_start: bool = False  # it was sent a model that nobody had trained yet
-    fading: int = 0  # its latest updates that were far smaller than its peers'
-    skips: int = 0  # in a row
-    peer_updates: int = 0  # seen during those
-    answer: np.ndarray = field(default_factory=lambda: np.zeros(SKETCH))  # its last real reply
+    examples: float | None = None  # as it last said
+    trained_on: float | None = None  # its count when it last took a step, if that is believed
+    silent: int = 0  # rounds in a row
+    asked: int = 0  # the damaged models that it was sent, since it was last left in peace
+    ignored: int = 0  # those that it returned
+    answered: bool = False
+    rest: int = 0  # rounds until it may be asked again
+    reply: np.ndarray = field(default_factory=lambda: np.zeros(SKETCH))  # its last real one
     distance: float = 0.0  # of that from the model that it was sent
 
 
@@ -49,105 +45,121 @@ class NothingNew(CheckWithMemory[Activity]):
     name = "nothing-new"
     memory = Activity
 
-    def __init__(self) -> None:
+    def __init__(self, questions: int) -> None:
         super().__init__()
-        self._started = False  # whether anyone has sent anything new
-        self._blank_start = False  # the first model was all zeros, which fits nobody's data
+        self._questions = questions  # that a client must ignore to be convicted
+        self._last_step: int | None = None  # the round in which anyone last trained or answered
+        self._fewest_examples = np.inf  # of a client that has trained
+
+    def ask(self, node_id: int) -> int | None:
+        client = self._clients.get(node_id)
+        if client is None or client.rest or client.ignored >= self._questions:
+            return None
+        patience = PATIENCE_AFTER_TRAINING if client.trained else PATIENCE
+        if client.silent < patience or self._is_too_small(client):
+            return None
+        if not client.asked:
+            client.ignored, client.answered = 0, False
+        number, client.asked = client.asked, client.asked + 1
+        if client.asked >= self._questions:
+            client.asked, client.rest = 0, REST
+        return number
 
     def examine(self, round: Round) -> Answer:
-        constant = _constant(round)
-        if not (self._started or round.fresh.any() or constant.any()):
-            return NOBODY_TRAINED
-        if not self._started:
-            self._blank_start = not any(layer.sent_length.any() for layer in round.layers)
-        clients, training = self.recall(round), round.unsuspected()
+        clients, training, constant = self.recall(round), round.unsuspected(), _constant(round)
+        if training.any() or any(update.answered for update in round.updates):
+            self._last_step = round.number
+        elif self._last_step is None and not (round.fresh | constant).any():
+            round.note(NOBODY_TRAINED)
         # Once the server adopts a solver's answer, as Krum does, the solver has nothing to add.
-        gaps = length(round.reply_sketch - [client.answer for client in clients])
-        adopted = ~round.fresh & (gaps < [SAME * client.distance for client in clients])
-        for row in np.flatnonzero(~adopted).tolist():
-            self._follow(round, row, clients[row], training)
-        self._started |= bool(round.fresh.any())
-        trained = np.array([client.trained for client in clients])
-        skipping = trained & ~(round.fresh | constant | adopted)
-        skipping &= round.standings != Standing.CONVICTED
-        if skipping.sum() > 1:
-            self.excuses.grant(PEERS_SKIP, EVERYONE, round.number)
+        gaps = length(round.reply_sketch - [client.reply for client in clients])
+        adopted = gaps < [SAME * client.distance for client in clients]
         answer: list[Evidence | None] = [None] * len(round)
-        for row in np.flatnonzero(~round.fresh).tolist():
+        for row, client in enumerate(clients):
+            client.rest = max(0, client.rest - 1)
+            if round.updates[row].answered is None:
+                client.examples = round.updates[row].examples
+            if round.doubted[row]:
+                client.trained_on = None
             if constant[row]:
                 answer[row] = Strike("its weights were one number repeated")
-            elif adopted[row]:
-                answer[row] = SAME_ANSWER.covers(_described(round, row))
-            elif _has_only_an_intercept(round, row):
-                answer[row] = PENALTY.covers("its weights were all zeros")
-            elif trained[row]:
-                answer[row] = self._judge_stop(round, row, clients[row], training)
-            else:
-                answer[row] = self._judge_never(round, row, clients[row], training, skipping)
+            elif round.fresh[row]:
+                answer[row] = self._end_silence(round, row, client, trains=bool(training[row]))
+        if not round.fresh.all():
+            self._fewest_examples = self._count_of_smallest_trainer()
+        for row in np.flatnonzero(~round.fresh & ~constant).tolist():
+            is_solver = adopted[row] and round.updates[row].answered is None
+            answer[row] = SAME_ANSWER if is_solver else self._idle(round, row, clients[row])
         return answer
 
     def state(self) -> State:
-        return super().state() | {"started": self._started, "blank_start": self._blank_start}
+        return super().state() | {"questions": self._questions, "last_step": self._last_step}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._started, self._blank_start = state["started"], state["blank_start"]
+        self._questions = max(self._questions, state["questions"])
+        self._last_step = state["last_step"]
+        self._fewest_examples = self._count_of_smallest_trainer()
 
-    def _follow(self, round: Round, row: int, client: Activity, training: np.ndarray) -> None:
-        client.saw_start |= not self._started
-        if not round.fresh[row]:
-            client.skips += 1
-            client.peer_updates += int(training.sum())
-        elif training[row]:
-            size = round.relative_length[row]
-            if client.skips and size > TINY:
-                self.excuses.grant(PEERS_SKIP, EVERYONE, round.number)
-            if client.skips and client.saw_start and not client.trained:
-                self._blank_start = False  # so even that left an honest client nothing to add
-            client.skips = client.peer_updates = 0
-            client.answer = round.reply_keepsakes[row]
-            client.distance = float(round.length[row])
-            client.fading = client.fading + 1 if size < FADING else 0
-            if client.fading >= FADING_ROUNDS + (not client.trained):
-                self.excuses.grant(FADED, round.nodes[row], round.number)
-            client.trained |= bool(size > TINY or client.fading > FADING_ROUNDS)
+    def _end_silence(
+        self, round: Round, row: int, client: Activity, *, trains: bool
+    ) -> Evidence | None:
+        shaken = client.answered and round.relative_length[row] > SHAKEN
+        client.silent, client.asked, client.answered = 0, 0, False
+        if trains:
+            if client.ignored >= self._questions:  # its conviction was lifted, so ask for longer
+                self._questions = 2 * client.ignored
+            client.trained, client.ignored = True, 0
+            client.trained_on = round.updates[row].examples
+            client.reply, client.distance = round.reply_keepsakes[row], float(round.length[row])
+        return Idle(AFTERMATH, "asked", left_out=True) if shaken else None
 
-    def _judge_stop(
-        self, round: Round, row: int, client: Activity, training: np.ndarray
-    ) -> Evidence:
-        excuse = self.excuses.held(round.nodes[row], round.number, FADED, PEERS_SKIP)
-        if excuse := excuse or _pause(round, row, client, training):
-            return excuse.covers(_described(round, row), Idle)
-        figures = f"its peers sent {client.peer_updates} updates meanwhile, and never skip"
-        return Strike(_described(round, row), figures)
+    def _count_of_smallest_trainer(self) -> float:
+        return min((one.trained_on or np.inf for one in self._clients.values()), default=np.inf)
 
-    def _judge_never(
-        self, round: Round, row: int, client: Activity, training: np.ndarray, skipping: np.ndarray
-    ) -> Evidence:
-        excuse = self.excuses.held(round.nodes[row], round.number, PEERS_SKIP)
-        if skipping.any():
-            excuse = PEERS_SKIP
-        elif not training.any():
-            excuse = STANDSTILL
-        elif len(round.moving_layers) < 2 and self._blank_start and not client.saw_start:
-            excuse = excuse or (ONE_LAYER if client.skips <= NEVER_ROUNDS else None)
-        plain = self._blank_start and client.saw_start and client.skips > NEVER_ROUNDS
-        if excuse and not plain:
-            return excuse.covers(_described(round, row))
-        figures = f"0 real updates so far, and {client.peer_updates} from its peers"
-        return Strike(_described(round, row), figures)
+    def _is_too_small(self, client: Activity) -> bool:
+        """A loader that drops the last short batch leaves it none. Only its count can tell."""
+        count = client.examples or np.inf
+        return any(count < batch <= self._fewest_examples for batch in BATCH_SIZES)
 
+    def _idle(self, round: Round, row: int, client: Activity) -> Idle:
+        client.silent += 1
+        answered = round.updates[row].answered
+        if answered:
+            client.answered, client.asked, client.ignored, client.rest = True, 0, 0, REST
+        elif answered is False and not client.answered:
+            client.ignored += round.number - (self._last_step or -RECENT) < RECENT
+        excuse, outcome = self._outcome(client)
+        seen = _described(round, row)
+        since = "in those rounds" if client.trained else "at all"
+        return Idle(
+            {
+                None: f"{seen}, and so contributed nothing",
+                True: "it was sent a damaged model as a test, and did not return it unchanged",
+                False: "it was sent a damaged model as a test, and returned it unchanged",
+            }[answered],
+            excuse if answered is None else "asked",
+            left_out=bool(round.unchanged[row] or round.models_ago[row]),
+            summary=(
+                f"In its last {counted(client.silent, 'round').removeprefix('1 ')} {seen}. "
+                f"It has contributed nothing {since}. {outcome}"
+            ),
+            guilt=client.ignored / self._questions,
+        )
 
-def _pause(round: Round, row: int, client: Activity, training: np.ndarray) -> Excuse | None:
-    """Why one client alone may have stopped."""
-    if not training.any():
-        return STANDSTILL
-    if len(round.moving_layers) < 2:
-        return ONE_LAYER
-    if round.examples[training].min() > 2 * round.examples[row]:
-        return SMALL_SHARE
-    over = client.skips >= PAUSE_ROUNDS and client.peer_updates >= PAUSE_REPLIES
-    return None if over and training.sum() >= FEWEST_PEERS else PAUSE
+    def _outcome(self, client: Activity) -> tuple[str, str]:
+        """The name of its excuse, and what asking it has shown."""
+        if client.answered:
+            return "answered", "Asked with a damaged model, it did not just send that back."
+        if client.ignored:
+            damaged = counted(client.ignored, "damaged model")
+            return "pause", f"It was asked with {damaged}, and sent each back unchanged too."
+        if self._is_too_small(client) and self._fewest_examples < np.inf:
+            return "small-share", (
+                f"With {client.examples:g} examples, fewer than any client that has trained, it "
+                "may be too small to fill one batch and take a step."
+            )
+        return "pause", "That may be an honest pause: no question has shown otherwise."
 
 
 def _constant(round: Round) -> np.ndarray:
@@ -161,17 +173,11 @@ def _constant(round: Round) -> np.ndarray:
     return np.asarray(rows)
 
 
-def _has_only_an_intercept(round: Round, row: int) -> bool:
-    """One of its own, as a lasso gives a client whose data shows too little."""
-    update = round.updates[row]
-    if len(round.layers) > 1 or update.reply[round.layers[0].key].any():
-        return False
-    return any(own.any() and update.delta(key).any() for key, own in update.reply.items())
-
-
 def _described(round: Round, row: int) -> str:
     if round.unchanged[row]:
         return "it returned the model that it was sent, unchanged"
     if round.models_ago[row]:
         return "it returned a model that the server had sent earlier"
+    if not any(layer.reply(row).any() for layer in round.moving_layers):
+        return "its weights were all zeros"
     return "it returned the model that it was sent, only scaled or shifted"

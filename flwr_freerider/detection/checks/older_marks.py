@@ -8,13 +8,13 @@ import math
 import numpy as np
 
 from flwr_freerider.detection.checks.base import Answer, Check
-from flwr_freerider.detection.checks.watermark import EXTRAPOLATION, combined, unmarked
-from flwr_freerider.detection.evidence import Evidence, Strike
+from flwr_freerider.detection.checks.watermark import combined, unmarked
+from flwr_freerider.detection.evidence import Evidence, Replay, Strike
 from flwr_freerider.detection.geometry import length, ratio
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.round import Round
 
-UNDONE, CLEAR = 6.0, 2.0
+UNDONE = 6.0  # z
 # Momentum and control variates carry training's push against a mark into later rounds.
 CARRIED_OVER, CARRIED_DAMPINGS = 0.2, 3.0
 SEEN = "its update repeated an earlier global step, undoing the secret marks on an earlier model"
@@ -30,11 +30,10 @@ class OlderMarks(Check):
         layers = [layer for layer in round.moving_layers if layer.key in marks]
         scores = combined(layers, [_z(round, layer) for layer in layers]).max(axis=1)
         round.show(self.name, scores)
-        witnessed = round.are_enough(round.fresh & (scores < CLEAR))
         answer: list[Evidence | None] = [None] * len(round)
         for row in np.flatnonzero(round.fresh & (scores > UNDONE)).tolist():
             figures = f"z = {scores[row]:.1f}, where the least suspect peer has {scores.min():z.1f}"
-            answer[row] = Strike(SEEN, figures) if witnessed else EXTRAPOLATION.covers(SEEN)
+            answer[row] = Replay(Strike(SEEN, figures))
         return answer
 
 

@@ -12,18 +12,15 @@ import numpy as np
 
 from flwr_freerider.detection.checks.base import Answer, CheckWithMemory
 from flwr_freerider.detection.checks.noise import shows_noise
-from flwr_freerider.detection.evidence import Abstain, Evidence, Strike
-from flwr_freerider.detection.excuses import EVERYONE, Excuse
+from flwr_freerider.detection.evidence import Abstain, Evidence, NoTraining, Strike
 from flwr_freerider.detection.geometry import length, outside, unit
 from flwr_freerider.detection.round import Round
-
-PATTERN = Excuse("pattern", "its updates showed a pattern before", 60)
-PRIVACY_NOISE = Excuse("privacy-noise", "clients here add noise that could hide an update", 10)
 
 # Each likeness is a z for noise, summed over a client's rounds.
 CHANCE, SHOWN, EXPECTED = 2.5, 4.0, 10.0
 FEWEST_ROUNDS, FEWEST_WITNESSES = 5, 2
 LOUD, LOUD_ROUNDS = 2.0, 8
+EXCUSED_ROUNDS = 60
 SEEN = (
     "it returned the model that it was sent, plus random noise",
     "it returned the last global step, plus random noise",
@@ -39,6 +36,7 @@ class Trail:
     likeness: np.ndarray = field(default_factory=lambda: np.zeros((2, 2)))  # to itself, to peers
     expected: np.ndarray = field(default_factory=lambda: np.zeros((2, 2)))  # had it trained
     loud_rounds: int = 0
+    excused_until: int = 0  # a round, after it showed a pattern or sent loud noise
 
     def z(self, sums: np.ndarray) -> np.ndarray:
         return np.asarray(sums / math.sqrt(max(1, self.rounds)))
@@ -66,7 +64,7 @@ class Persistence(CheckWithMemory[Trail]):
         witnesses = round.unsuspected() & (z.min(axis=1) > SHOWN)
         for row in np.flatnonzero(witnesses).tolist():
             if abs(likeness[row, 1]).max() > CHANCE:
-                self.excuses.grant(PATTERN, round.nodes[row], round.number)
+                trails[row].excused_until = round.number + EXCUSED_ROUNDS
         if witnesses.sum() < FEWEST_WITNESSES or not round.are_enough(witnesses):
             young = max(trail.rounds for trail in trails) < FEWEST_ROUNDS
             return Abstain("too few clients' updates follow a pattern", routine=young)
@@ -76,14 +74,16 @@ class Persistence(CheckWithMemory[Trail]):
             loud = z[row, 0] < CHANCE and sizes[row, 0] > LOUD * sizes[witnesses, 0].max()
             trails[row].loud_rounds = trails[row].loud_rounds + 1 if loud else 0
             if trails[row].loud_rounds >= LOUD_ROUNDS:
-                self.excuses.grant(PRIVACY_NOISE, EVERYONE, round.number)
+                trails[row].excused_until = round.number + EXCUSED_ROUNDS
         answer: list[Evidence | None] = [None] * len(round)
         for row in suspects:
             # More data means less of a pattern of one's own, so small peers are no measure.
             peers = witnesses & (round.examples >= round.examples[row] / 2)
             if peers.sum() >= FEWEST_WITNESSES:
                 faint = sizes[row] <= np.quantile(sizes[peers], 0.25, axis=0)
-                level = np.quantile(likeness[peers], 0.25, axis=0)
+                # Under privacy noise, fewer examples leave a fainter pattern.
+                scale = np.minimum(round.examples[row] / round.examples[peers], 1) ** 0.5
+                level = np.quantile(likeness[peers] * scale[:, None, None], 0.25, axis=0)
                 trails[row].expected = trails[row].expected + level * faint[:, None]
                 answer[row] = self._judge(round, row, trails[row], (z[row] < CHANCE) & faint)
         return answer
@@ -91,11 +91,14 @@ class Persistence(CheckWithMemory[Trail]):
     def _judge(self, round: Round, row: int, trail: Trail, noise: np.ndarray) -> Evidence | None:
         expected = trail.z(trail.expected).max(axis=1)
         views = np.flatnonzero(noise & (expected > EXPECTED))
+        excused = round.number <= trail.excused_until
         if trail.rounds < FEWEST_ROUNDS or not len(views):
-            return None
+            return NoTraining() if noise[1] and expected[1] > SHOWN and not excused else None
         view = int(views[0])
-        if excuse := self.excuses.held(round.nodes[row], round.number, PATTERN, PRIVACY_NOISE):
-            return excuse.covers(SEEN[view])
+        if excused:
+            return Abstain(
+                f"{SEEN[view]}, but its earlier updates may have held training", "pattern"
+            )
         figures = (
             f"over {trail.rounds} rounds, likeness z = {trail.z(trail.likeness)[view].max():z.1f}, "
             f"where its peers' training gives {expected[view]:.0f}"

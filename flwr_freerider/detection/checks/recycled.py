@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_freerider.detection.checks.base import Answer, CheckWithMemory
-from flwr_freerider.detection.checks.watermark import EXTRAPOLATION, unmarked
-from flwr_freerider.detection.evidence import Evidence, Strike
+from flwr_freerider.detection.checks.watermark import unmarked
+from flwr_freerider.detection.evidence import Abstain, Evidence, Strike
 from flwr_freerider.detection.geometry import length, orthonormal, outside, ratio
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.round import Round
@@ -42,11 +42,11 @@ class Recycled(CheckWithMemory[LastModel]):
             [stale | blends.get(layer, False) for layer, stale in round.stale.items()]
         )
         found = round.fresh & (blended | _remixed(round, marked, starts))
-        witnessed = round.are_enough(round.fresh & ~found)
+        if found.any() and not round.are_enough(round.fresh & ~found):
+            return Abstain("every update was made of global steps", routine=True)
         answer: list[Evidence | None] = [None] * len(round)
         for row in np.flatnonzero(found).tolist():
-            seen = BLEND if blended[row] else REMIX
-            answer[row] = Strike(seen) if witnessed else EXTRAPOLATION.covers(seen)
+            answer[row] = Strike(BLEND if blended[row] else REMIX)
         return answer
 
 

@@ -9,20 +9,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flwr_freerider.detection.checks.base import Answer, CheckWithMemory
-from flwr_freerider.detection.evidence import Abstain, Evidence, Strike, Work
-from flwr_freerider.detection.excuses import Excuse
+from flwr_freerider.detection.evidence import Abstain, Evidence, Idle, Strike
 from flwr_freerider.detection.geometry import length, unit
 from flwr_freerider.detection.round import SKETCH, Round, sketched
-
-STEADY = Excuse("steady", "its peers' updates hardly change either", 0)
-SIGNS = Excuse("signs", "it holds little more than signs, which can stay the same", 0)
 
 UPDATES_KEPT = 10
 SAME = 1e-3  # the distance between two directions
 # Honest updates turn about as far as the model moves. A repeat turns this many times less.
 REPEATED, WITNESS = 100, 3
 SEEN = "it sent one of its own earlier updates again, although the model had changed"
-SAME_REPLY = "it sends the same weights every round"
+SAME_REPLY = Idle("it sent the same weights as in its round before", "same-answer")
+STEADY = Abstain(f"{SEEN}, but its peers' updates hardly change either", "steady")
+SIGNS = Abstain(f"{SEEN}, but it holds little more than signs, which can stay the same", "signs")
 
 
 @dataclass
@@ -60,11 +58,11 @@ class Repeat(CheckWithMemory[Earlier]):
         answer: list[Evidence | None] = [None] * len(round)
         if 2 * same_reply.sum() < deep.sum():
             for row in np.flatnonzero(same_reply & (round.relative_length > 0.1)).tolist():
-                answer[row] = Work(lack=SAME_REPLY)
+                answer[row] = SAME_REPLY
         for row in np.flatnonzero(stiffness > REPEATED).tolist():
             excuse = SIGNS if _is_signs(round, row) else None if witnessed else STEADY
             figures = f"the model had moved {stiffness[row]:,.0f} times as far as its update"
-            answer[row] = excuse.covers(SEEN) if excuse else Strike(SEEN, figures)
+            answer[row] = excuse or Strike(SEEN, figures)
         return answer
 
 

@@ -10,27 +10,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_freerider.detection.checks.base import Answer, CheckWithMemory
-from flwr_freerider.detection.evidence import Abstain, Evidence, PValue
-from flwr_freerider.detection.excuses import Excuse
+from flwr_freerider.detection.evidence import Abstain, Evidence, PValue, Replay
 from flwr_freerider.detection.geometry import length, orthonormal, outside, ratio, unit
 from flwr_freerider.detection.layer import Layer
-from flwr_freerider.detection.round import WITNESS_SHARE, Round
+from flwr_freerider.detection.round import Round
 
-EXTRAPOLATION = Excuse("extrapolation", "so do all its peers, so it may be their method", 0)
-LEANING = 1.5  # the z over its rounds from which a client is no witness against another
 SEEN = "its update repeated the last global step, with the secret marks that the server put in it"
 
 
 @dataclass
-class Leaning:
+class Tested:
     version: int = 0  # of the model whose marks it was last tested on
-    total: float = 0.0  # of its z, fading
-    variance: float = 0.0
 
 
-class Watermark(CheckWithMemory[Leaning]):
+class Watermark(CheckWithMemory[Tested]):
     name = "watermark"
-    memory = Leaning
+    memory = Tested
 
     def examine(self, round: Round) -> Answer:
         if abstention := unmarked(round):
@@ -41,31 +36,11 @@ class Watermark(CheckWithMemory[Leaning]):
         round.show(self.name, scores)
         # The same marks again would be the same evidence.
         tested = round.fresh & [client.version != newest.number for client in clients]
-        for row in np.flatnonzero(tested).tolist():
-            client = clients[row]
-            client.version = newest.number
-            client.total = 0.98 * client.total + float(scores[row])
-            client.variance = 0.98**2 * client.variance + 1
-        leanings = [clients[r].total / clients[r].variance ** 0.5 for r in np.flatnonzero(tested)]
-        habit = _lowest(np.array(leanings)) > LEANING
-        # What even the least suspect show in this round comes from their method or their numbers.
-        lowest = _lowest(scores[tested])
         answer: list[Evidence | None] = [None] * len(round)
         for row in np.flatnonzero(tested).tolist():
-            z = float(scores[row])
-            if not habit:
-                p = math.erfc((z - max(lowest, 0)) / math.sqrt(2)) / 2
-                answer[row] = PValue(
-                    p, SEEN, f"z = {z:.1f}, where the least suspect peers have {lowest:z.1f}"
-                )
-            elif z > 3:
-                answer[row] = EXTRAPOLATION.covers(SEEN)
+            clients[row].version, z = newest.number, float(scores[row])
+            answer[row] = Replay(PValue(math.erfc(z / math.sqrt(2)) / 2, SEEN, f"z = {z:.1f}"))
         return answer
-
-
-def _lowest(values: np.ndarray) -> float:
-    """Low enough to be an honest client's, even if most are riders."""
-    return float(np.quantile(values, WITNESS_SHARE, method="lower")) if len(values) > 1 else 0.0
 
 
 def unmarked(round: Round) -> Abstain | None:
