@@ -5,12 +5,14 @@ from collections import Counter
 from scipy.stats import beta
 
 from benchmarks import runs
-from benchmarks.strangers.project import FAMILIES, HELD_OUT, TUNED_ON, Project
+from benchmarks.strangers.project import FAMILIES, HABITS, HELD_OUT, TUNED_ON, Project
 from flwr_freerider.experiments.tables import Table, publish
 
-FIRST_SEED = 1_000_000  # nothing was tuned on these
+FIRST_SEED = 2_000_000  # nothing was tuned on these
 WIDE = "PyTorch, a million weights"
-HEADINGS = ["", "Federations", "Clients", "Convicted", "Replies", "Flagged", "Working", "Unproven"]
+COUNTS = ("clients", "convicted", "lifted", "replies", "flagged")
+STANDINGS = ("working", "idle", "unproven")
+HEADINGS = ["", "Federations", *(key.capitalize() for key in COUNTS + STANDINGS)]
 
 
 def judge(family: str, seed: int, crowd: bool) -> dict:
@@ -20,7 +22,8 @@ def judge(family: str, seed: int, crowd: bool) -> dict:
     return {
         "early_stopping": project.keep_best,
         "clients": len({entry.node_id for entry in entries}),
-        "convicted": len({entry.node_id for entry in entries if entry.convicted}),
+        "convicted": len(report.free_riders),
+        "lifted": len({entry.node_id for entry in entries if entry.convicted} - report.free_riders),
         "replies": len(entries),
         "flagged": sum(entry.flagged for entry in entries),
         "standings": Counter(report.standings.values()),
@@ -30,12 +33,8 @@ def judge(family: str, seed: int, crowd: bool) -> dict:
 
 
 def row(label: str, results: list[dict]) -> list[object]:
-    counts = [
-        sum(one[key] for one in results) for key in ("clients", "convicted", "replies", "flagged")
-    ]
-    counts += [
-        sum(one["standings"].get(key, 0) for one in results) for key in ("working", "unproven")
-    ]
+    counts = [sum(one[key] for one in results) for key in COUNTS]
+    counts += [sum(one["standings"].get(key, 0) for one in results) for key in STANDINGS]
     return [label, *(f"{count:,}" for count in (len(results), *counts))]
 
 
@@ -47,10 +46,10 @@ def upper_bound(wrong: int, trials: int) -> str:
 def main() -> None:
     parser = runs.parser(__doc__, "honest")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
-    parser.add_argument("--seeds", type=int, default=35, help="for each family")
+    parser.add_argument("--seeds", type=int, default=20, help="for each family")
     parser.add_argument("--tuning", action="store_true", help="leave the held-out families out")
     given = parser.parse_args()
-    families = TUNED_ON if given.tuning else FAMILIES
+    families = TUNED_ON | HABITS if given.tuning else FAMILIES
     jobs = [
         (family, given.first_seed + 100 * number + 2 * place + crowd, crowd)
         for number in range(given.seeds)
@@ -70,6 +69,7 @@ def main() -> None:
         f"or 100 clients and 6 to 40 rounds. At 95% confidence, at most "
         f"{upper_bound(wrong, clients)} honest clients is convicted, were they independent, and "
         f"at most {upper_bound(spoiled, len(results))} federations has a false conviction. "
+        "Lifted counts those that were convicted for silence, and then trained. "
         f"A check failed in {sum(bool(one['failures']) for one in results)} federations."
     )
     habits = [

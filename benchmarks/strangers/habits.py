@@ -66,16 +66,12 @@ class NothingToLearn(Habit):
 
 
 class LateData(Habit):
-    """A site's data arrives in its sixth round. Until then it returns the model."""
+    """A site's data arrives in round 6. Until then it returns the model."""
 
     shares = (0.1, 0.3)
 
-    def choose(self, rng):
-        self.turns = {}
-
     def fit_with_habit(self, site, weights, x, y, pace):
-        self.turns[site] = self.turns.get(site, 0) + 1
-        return self.fit_plainly(site, weights, x, y, pace) if self.turns[site] > 5 else weights
+        return self.fit_plainly(site, weights, x, y, pace) if self.round > 5 else weights
 
 
 class Momentum(Habit):

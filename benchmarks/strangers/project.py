@@ -136,7 +136,8 @@ class Sites:
         sent = list(to_weights(message.content["arrays"]).values())
         x, y = (part[self.shares[site]] for part in self.trainer.data)
         held = len(y) // 4 * project.keep_best
-        progress = (message.content["config"]["server-round"] - 1) / project.rounds
+        self.trainer.round = message.content["config"]["server-round"]
+        progress = (self.trainer.round - 1) / project.rounds
         weights = self.trainer.fit(
             site, sent, x[held:], y[held:], SCHEDULES[project.schedule](progress)
         )

@@ -9,7 +9,7 @@ from flwr_freerider.detection.baselines.cosine import CosineReputation
 from flwr_freerider.detection.baselines.foolsgold import FoolsGold
 from flwr_freerider.detection.checks import built_in
 from flwr_freerider.detection.checks.base import Check
-from flwr_freerider.detection.damage import DAMAGES
+from flwr_freerider.detection.damage import FEWEST_QUESTIONS
 from flwr_freerider.detection.default import DefaultDetector
 from flwr_freerider.detection.delta_dagmm import DeltaDagmm
 from flwr_freerider.detection.ledger import strikes_needed
@@ -37,7 +37,7 @@ def default_detector(given: Settings, without: Collection[str] = ()) -> Detector
         output_layer=given.output_layer,
         seed=given.seed,
         noisy_clients=given.noisy_clients,
-        questions=max(len(DAMAGES), strikes_needed(given.false_accusation_rate)),
+        questions=max(FEWEST_QUESTIONS, strikes_needed(given.false_accusation_rate)),
     )
     return DefaultDetector(
         [check for check in (*checks, *given.checks) if check.name not in without],

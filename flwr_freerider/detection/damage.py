@@ -21,7 +21,15 @@ class Damage(NamedTuple):
 
 # No one kind suits all. A smooth loss answers a head that is confidently wrong, for one class and
 # then for another. A count of errors answers only a head so faint that one step overturns it.
-DAMAGES = (Damage(-3, 3, -5), Damage(-10, 10, 10), Damage(-0.001, 0.001, 0.001))
+DAMAGES = (
+    Damage(-3, 3, -5),
+    Damage(-10, 10, 10),
+    Damage(-0.001, 0.001, 0.001),
+    Damage(0, 0, 8),
+    Damage(-1, 0, -3),
+    Damage(1, 30, 0),
+)
+FEWEST_QUESTIONS = 3  # so that each of those is tried
 
 
 def damaged(model: Weights, history: History, number: int) -> Weights:

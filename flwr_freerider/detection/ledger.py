@@ -27,7 +27,7 @@ STRIKE_CHANCE = 0.03  # allowed for an honest round: far above what is measured
 STRIKE_FADE = 0.02  # what each clean round takes off, so that rare mishaps never add up
 FLAGGED_P, CITED_P = 3e-7, 0.05
 MOST_IN_A_ROUND = 0.8  # of the evidence that convicts, so that one round never does
-UPDATES_TO_LIFT = 3  # a conviction for silence
+PROBATION = 3  # clean updates, before which a forgery brings a conviction for silence back
 REQUIRED = "This federation requires evidence of work."
 ALL_LEFT_OUT = "Every update that it has sent was left out."
 TRAINING_SHOWS = Abstain("its update held a global step, but may hold training too", "momentum")
@@ -62,6 +62,10 @@ class Record:
     flagged: int = 0
     work: WorkRecord = field(default_factory=WorkRecord)
 
+    @property
+    def verdict(self) -> str:
+        return self.conviction or ("" if self.kept else self.silence)
+
     def charge(self, round: int, evidence: Strike | PValue) -> None:
         charge = next((one for one in self.charges if one.reason == evidence.reason), None)
         if charge is None:
@@ -70,7 +74,7 @@ class Record:
 
     def add_silence(self, idle: Idle) -> None:
         self.idle = idle.summary or sentence(f"in its latest round {idle.reason}")
-        if idle.guilt >= 1 and not self.silence:
+        if idle.guilt >= 1 and not self.verdict:
             self.silence, self.kept = self.idle, 0
 
     def add_update(self, said: list[Evidence], *, flagged: bool) -> None:
@@ -78,10 +82,9 @@ class Record:
         self.flagged += flagged
         self.kept += not flagged
         if flagged or any(isinstance(one, NoTraining) for one in said):
-            self.kept *= not self.silence
-        elif self.silence and self.kept >= UPDATES_TO_LIFT:
-            # Updates that are left out of the average score less, so its work is weighed afresh.
-            self.silence, self.work = "", WorkRecord()
+            self.kept = 0 if self.silence else self.kept
+        elif self.kept >= PROBATION:
+            self.silence = ""
 
 
 def strikes_needed(false_accusation_rate: float) -> int:
@@ -121,12 +124,12 @@ class Ledger:
             record.add_update(said, flagged=bool(flags))
 
         share = max(record.strikes / self._strikes_needed, odds / needed, idle.guilt if idle else 0)
-        scores = {"evidence": 1.0 if record.conviction or record.silence else min(share, 0.99)}
+        scores = {"evidence": 1.0 if record.verdict else min(share, 0.99)}
         if work := record.work.score:
             scores |= {"work": work.score, "work-error": work.error}
         for flag in flags[:1]:
             return Finding(True, flag.reason + f" ({flag.figures})" * bool(flag.figures), scores)
-        if idle and record.silence:
+        if idle and record.silence and not record.kept:
             return Finding(True, idle.reason, scores)
         if idle:
             return Finding(False, idle.reason, scores, idle.excuse, idle.left_out)
@@ -137,8 +140,8 @@ class Ledger:
     def assess(self, node_id: int) -> Assessment:
         record = self._records.get(node_id) or Record()
         work = record.work.score
-        if verdict := record.conviction or record.silence:
-            return Assessment(Standing.CONVICTED, verdict, work)
+        if record.verdict:
+            return Assessment(Standing.CONVICTED, record.verdict, work)
         standing, reason = record.work.standing, record.work.reason()
         if record.idle:
             standing, reason = Standing.IDLE, record.idle
@@ -156,7 +159,7 @@ class Ledger:
         record = self._records.get(node_id)
         if record is None:
             return Standing.UNDECIDED
-        return Standing.CONVICTED if record.conviction or record.silence else record.work.standing
+        return Standing.CONVICTED if record.verdict else record.work.standing
 
     def clients(self) -> int:
         return len(self._records)

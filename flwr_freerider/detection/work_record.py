@@ -52,7 +52,9 @@ class WorkRecord:
         self.usual = FADE * self.usual + weight * measured.usual
         self.variance = FADE**2 * self.variance + weight
         if measured.hidden and not (self.lack or forged):
-            self.worked, self.status = self.rounds, self.status.replace('unproven','undecided')
+            self.worked = self.rounds
+            if self.standing == Standing.UNPROVEN:
+                self.status = Standing.UNDECIDED
         self.status = self._weighed(measured.peers)
         if self.standing == Standing.WORKING:
             self.worked = self.rounds

@@ -17,6 +17,8 @@ from flwr_freerider.text import counted
 
 # In the client's own rounds: its silence before it is asked, and the rest between two askings
 PATIENCE, PATIENCE_AFTER_TRAINING, REST = 2, 5, 30
+# With only a few examples to validate on, an early stopper can reject several repairs in a row.
+QUESTIONS_AMONG_PAUSES = 12
 RECENT = 3  # rounds within which a peer's step shows that a step can be taken at all
 BATCH_SIZES = (*range(2, 65), 96, 100, 128, 200, 256, 500, 512, 1000, 1024)
 SAME = 0.01  # of its last update
@@ -74,6 +76,7 @@ class NothingNew(CheckWithMemory[Activity]):
         # Once the server adopts a solver's answer, as Krum does, the solver has nothing to add.
         gaps = length(round.reply_sketch - [client.reply for client in clients])
         adopted = gaps < [SAME * client.distance for client in clients]
+        struck = round.received(Strike)
         answer: list[Evidence | None] = [None] * len(round)
         for row, client in enumerate(clients):
             client.rest = max(0, client.rest - 1)
@@ -84,7 +87,7 @@ class NothingNew(CheckWithMemory[Activity]):
             if constant[row]:
                 answer[row] = Strike("its weights were one number repeated")
             elif round.fresh[row]:
-                answer[row] = self._end_silence(round, row, client, trains=bool(training[row]))
+                answer[row] = self._end_silence(round, row, client, trains=not struck[row])
         if not round.fresh.all():
             self._fewest_examples = self._count_of_smallest_trainer()
         for row in np.flatnonzero(~round.fresh & ~constant).tolist():
@@ -105,13 +108,13 @@ class NothingNew(CheckWithMemory[Activity]):
         self, round: Round, row: int, client: Activity, *, trains: bool
     ) -> Evidence | None:
         shaken = client.answered and round.relative_length[row] > SHAKEN
-        client.silent, client.asked, client.answered = 0, 0, False
         if trains:
-            if client.ignored >= self._questions:  # its conviction was lifted, so ask for longer
-                self._questions = 2 * client.ignored
+            if client.silent and (client.trained or client.ignored):
+                self._questions = max(self._questions, QUESTIONS_AMONG_PAUSES)
             client.trained, client.ignored = True, 0
-            client.trained_on = round.updates[row].examples
+            client.trained_on = None if round.doubted[row] else round.updates[row].examples
             client.reply, client.distance = round.reply_keepsakes[row], float(round.length[row])
+        client.silent, client.asked, client.answered = 0, 0, False
         return Idle(AFTERMATH, "asked", left_out=True) if shaken else None
 
     def _count_of_smallest_trainer(self) -> float:

@@ -24,7 +24,6 @@ FEWEST_CLIENTS, FEWEST_DIMENSIONS, SMALLEST_LAYER = 4, 6, 8
 LITTLE_OF_ITS_OWN = 0.4  # of the peers' usual share
 ALIGNED, MOST_PEERS = 8.0, 8  # a mean of z², which is 1 for noise
 
-DEBUG = {}
 
 class EvidenceOfWork(Check):
     name = "work"
@@ -49,14 +48,12 @@ class EvidenceOfWork(Check):
             return Abstain("there are too few updates to compare with yet", routine=True)
         usual = float(np.median(scores[candidates])) if candidates.any() else 0.0
         hidden = _partial_and_aligned(round, layers, np.flatnonzero(candidates))
-        DEBUG["hidden"] = hidden
         # A client that skips a round honestly has shown nothing either way.
-        answer: list[Evidence | None] = [
-            None if idle else Work(score, error, usual, len(banked) - (node in banked), hidden=unseen)
-            for node, score, error, idle, unseen in zip(
-                round.nodes, scores.tolist(), errors.tolist(), round.received(Idle), hidden.tolist(), strict=True
-            )
-        ]
+        answer: list[Evidence | None] = [None] * len(round)
+        for row in np.flatnonzero(~round.received(Idle)).tolist():
+            peers = len(banked) - (round.nodes[row] in banked)
+            score, error = float(scores[row]), float(errors[row])
+            answer[row] = Work(score, error, usual, peers, hidden=bool(hidden[row]))
         return answer
 
     def forget(self, node_id: int) -> None:
@@ -91,7 +88,6 @@ class EvidenceOfWork(Check):
         # A function of the global steps has little of its own, and resembles all peers alike. So
         # only an update with as much of its own as its peers' gets credit for such resemblance.
         scores = individual + own**4 * (whole - individual)
-        DEBUG.update(whole=whole, individual=individual, own=own, errors=errors, explained=explained, rest=rest, members=members, share=share)
         return scores * np.minimum(own / LITTLE_OF_ITS_OWN, 1), errors
 
 
@@ -115,6 +111,5 @@ def _partial_and_aligned(round: Round, layers: list[Layer], peers: np.ndarray) -
     own, theirs = changes(rows), changes(peers)
     others = np.not_equal.outer(rows, peers)
     squares = ratio((own @ theirs.T) ** 2, own**2 @ theirs.T**2) * others
-    DEBUG["z2"] = np.zeros(len(round)); DEBUG["z2"][rows] = ratio(squares.sum(axis=1), others.sum(axis=1))
     found[rows] = squares.sum(axis=1) > ALIGNED * others.sum(axis=1)
     return np.asarray(found)
