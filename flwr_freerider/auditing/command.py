@@ -35,10 +35,14 @@ def _audit(folder: Path, out: Path | None, changes: bool, **options: Any) -> Non
     out = out or folder
     try:
         out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FreeRiderError(f"cannot make {out}: {error.strerror}") from error
-    report.write_html(out / "report.html")
-    report.write_csv(out / "ledger.csv")
+        report.write_html(out / "report.html")
+        report.write_csv(out / "ledger.csv")
+    except (OSError, FreeRiderError) as error:
+        print_summary(report._summary(), None)
+        cause = getattr(error.__cause__ or error, "strerror", error)
+        raise FreeRiderError(
+            f"cannot write the report to {out}: {cause}. Give another folder with --out"
+        ) from error
     print_summary(report._summary(), out)
     if NOT_WEIGHTS in report.notes and not changes:
         print("If the clients' files hold changes and not weights, give --changes.")

@@ -1,29 +1,37 @@
 """`audit`: stored rounds go through a guard one by one, as a run's would."""
 
+import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from flwr_freerider.auditing.archive import Archive, StoredRound
 from flwr_freerider.auditing.files import read_weights
+from flwr_freerider.auditing.limits import Allowance
+from flwr_freerider.auditing.lineage import Fault, Lineage, Sketch
+from flwr_freerider.auditing.precision import is_same_model
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.checks.base import Check
+from flwr_freerider.detection.weights import Weights
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.record import Report
 from flwr_freerider.strategies.announcer import Listener
-from flwr_freerider.strategies.codec import Tensors, encode
+from flwr_freerider.strategies.codec import encode
 from flwr_freerider.strategies.decoders import Decoder
 from flwr_freerider.strategies.guard import FreeRiderGuard
 from flwr_freerider.strategies.nodes import id_for
 from flwr_freerider.strategies.reply import UNWEIGHTED, Reply
-from flwr_freerider.strategies.sent import Call, Parcel, SentModel
+from flwr_freerider.strategies.sent import Call, Parcel
+from flwr_freerider.text import in_rounds
 
 NO_WATERMARK = (
     "Stored rounds have no watermark, so these checks could not run: {}. A client that replays "
     "the global step is not convicted for that, and at most ends unproven."
 )
+NOT_JUDGED = (
+    "Nobody was judged {}, where the global model {}. It may not be the model that was sent."
+)
+WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")  # of DataParallel and torch.compile
 
 
 def audit(
@@ -60,52 +68,79 @@ def audit(
     archive, report = Archive(Path(folder)), guard.report
     del report._settings["action"]
     report._settings["audit"] = True
-    for stored in archive.rounds:
-        if stored.replies:  # the last folder may hold the final model alone
-            _hear(guard, stored, archive, is_first=not report.rounds)
-    if not report.rounds:
+    rounds = [stored for stored in archive.rounds if stored.replies]  # not a final model alone
+    if not rounds:
         raise FreeRiderError(f"{folder} holds global models, but no client's reply")
+    lineage, faults = Lineage(), {}
+    for stored in rounds:
+        model, replies = _read(stored, as_weights=not decode)
+        if fault := None if decode else lineage.fault(Sketch.of(model, [*replies.values()])):
+            faults[stored.number] = fault
+            _refuse_if_usual(rounds, faults)
+        else:
+            _hear(guard, stored, model, replies, archive)
+        del model, replies  # before the next round's are read
     notes = list(archive.notes)
+    for fault in dict.fromkeys(faults.values()):
+        numbers = [number for number in faults if faults[number] is fault]
+        notes.append(NOT_JUDGED.format(in_rounds(numbers), fault.value))
     if unmarked := [name for name, one in report.checks.items() if "watermark" in one.reason]:
         notes.append(NO_WATERMARK.format(", ".join(unmarked)))
     report.notes |= {note: [] for note in notes}
     return report
 
 
-def _hear(guard: FreeRiderGuard, stored: StoredRound, archive: Archive, *, is_first: bool) -> None:
-    model, replies = _tensors(stored.model), []
-    for name, path in stored.replies.items():
-        tensors, node_id = _tensors(path), id_for(name)
-        in_order = {key: tensors[key] for key in model if key in tensors} | tensors
-        replies.append(Reply(path, node_id, in_order, archive.examples.get(name, UNWEIGHTED)))
-        guard.report.names[node_id] = name
-    if is_first and _is_average(model, replies):
+def _read(stored: StoredRound, *, as_weights: bool) -> tuple[Weights, dict[str, Weights]]:
+    model, replies = read_weights(*stored.model), {}
+    allowance = Allowance.beside(sum(array.nbytes for array in model.values()))
+    for name, shards in stored.replies.items():
+        reply = _keyed_like(model, read_weights(*shards, allowance=allowance))
+        # Or the rounding of an echo would pass for its update.
+        if as_weights and is_same_model(model, reply):
+            reply = {key: model.get(key, array) for key, array in reply.items()}
+        replies[name] = reply
+    return model, replies
+
+
+def _keyed_like(model: Weights, reply: Weights) -> Weights:
+    """In the model's order, and with its keys where only a wrapper's prefix differs."""
+    bare = {WRAPPERS.sub("", key): key for key in model}
+    own = {key if key in model else bare.get(WRAPPERS.sub("", key), key): key for key in reply}
+    return {key: reply[own[key]] for key in [*model, *own] if key in own}
+
+
+def _refuse_if_usual(rounds: list[StoredRound], faults: dict[int, Fault]) -> None:
+    """A fault in many rounds is in how they were stored, so the others are in doubt too.
+
+    A server may keep or roll back its model now and then, but not throughout.
+    """
+    misplaced = [number for number in faults if faults[number] is not Fault.REPEATED]
+    later = len(rounds) - 1
+    if rounds[0].number in faults or len(misplaced) > max(1, later / 3) or len(faults) == later:
+        number = (misplaced or list(faults))[0]
+        path = next(stored.model[0] for stored in rounds if stored.number == number)
         raise FreeRiderError(
-            f"{stored.model} is the average of the replies beside it, but must be the model that "
-            "those clients were sent: move each global model to the next round's folder"
+            f"{path} {faults[number].value}. The replies do not build on the global model beside "
+            f"them {in_rounds(faults)}: each round needs the model that its clients were sent"
         )
-    parcel, gatekeeper = Parcel(model), guard._gatekeeper
+
+
+def _hear(
+    guard: FreeRiderGuard,
+    stored: StoredRound,
+    model: Weights,
+    weights: dict[str, Weights],
+    archive: Archive,
+) -> None:
+    replies = []
+    for name, shards in stored.replies.items():
+        count = archive.examples.get(name, UNWEIGHTED)
+        replies.append(Reply(shards[0], id_for(name), _tensors(weights.pop(name)), count))
+        guard.report.names[id_for(name)] = name
+    parcel, gatekeeper = Parcel(_tensors(model)), guard._gatekeeper
     gatekeeper.send("train", stored.number, [Call(reply.node_id, parcel) for reply in replies])
     gatekeeper.train(replies, guard._aggregator("train", lambda _: True))
 
 
-def _tensors(path: Path) -> dict[str, bytes]:
-    return {key: encode(array) for key, array in read_weights(path).items()}
-
-
-def _is_average(model: Tensors, replies: list[Reply]) -> bool:
-    """Whether the updates cancel under some weighting, as only a converged run's do."""
-    sent = SentModel.of(model).samples
-    rows = []
-    for reply in replies:
-        own = SentModel.of(reply.tensors).samples
-        if sent and all(key in own and own[key].size == sent[key].size for key in sent):
-            rows.append(np.concatenate([own[key] - sent[key] for key in sent]))
-    updates = np.array([row / np.linalg.norm(row) for row in rows if row.any()])
-    if not 1 < len(updates) < updates.shape[-1] / 2:
-        return False
-    strengths, mixes = np.linalg.eigh(updates @ updates.T)
-    # Updates that are alike cancel too, but with opposite signs, or with the others left out.
-    shares = mixes[:, 0] * np.sign(mixes[:, 0].sum())
-    is_mean = shares.sum() > 0.99 * abs(shares).sum() and np.mean(shares > 1e-3) > 0.75
-    return bool(strengths[0] < 1e-4 and is_mean)
+def _tensors(weights: Weights) -> dict[str, bytes]:
+    return {key: encode(array) for key, array in weights.items()}

@@ -87,6 +87,14 @@ def test_the_command_writes_the_report(short, capsys):
     assert (short / "out/ledger.csv").read_text("utf-8-sig").count("\n") == 1 + 2 * 8
 
 
+def test_where_it_cannot_write_it_still_prints_the_standings(short, capsys):
+    (short / "report.html").mkdir()
+    with pytest.raises(FreeRiderError, match="Give another folder with --out"):
+        command(short)
+    shown = capsys.readouterr().out
+    assert "Zürich" in shown and "Report:" not in shown
+
+
 def test_defining_the_command_loads_nothing_heavy():
     code = "import sys, flwr_freerider.auditing.command; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -162,7 +170,7 @@ class Payload:
 @pytest.mark.parametrize(
     ("name", "write", "words"),
     [
-        ("round-2/a.npz", lambda path: path.write_bytes(b"PK\3\4"), "a.npz: File is not a zip"),
+        ("round-2/a.npz", lambda path: path.write_bytes(b"PK\3\4"), "a.npz: it is truncated"),
         ("round-2/a.npz", lambda path: np.savez(path), "a.npz: it holds no arrays"),
         ("round-2/a.npz", lambda path: np.savez(path, w=[Payload()]), "a.npz: Object arrays"),
         ("round-2/a.pt", lambda path: torch.save(Payload(), path), "a.pt: .* not safe to load"),
