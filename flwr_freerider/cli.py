@@ -14,6 +14,7 @@ from flwr_freerider.config import MAX_CLIENTS, NAMED_SETS, RunConfig
 from flwr_freerider.console import escape_what_the_console_lacks
 from flwr_freerider.distributions import installed_version, require_full_install
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.text import printable
 
 NOT_FLAGS = {"resume", "deployment", "names"}
 NOT_COMPARED = {"seed", "out", "data_dir", "device", "round_timeout"}
@@ -207,4 +208,4 @@ def _report(folder: Path) -> None:
     view = read_folder(folder)
     write_html(view, folder / "report.html")
     write_csv(view, folder / "ledger.csv")
-    print(f"Wrote {folder / 'report.html'} and {folder / 'ledger.csv'}")
+    print(printable(f"Wrote {folder / 'report.html'} and {folder / 'ledger.csv'}"))

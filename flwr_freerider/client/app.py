@@ -1,12 +1,19 @@
 """The ClientApp. A node's data and role come from its own configuration."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import ERROR
+
 import numpy as np
 from flwr.app import ConfigRecord, Context, Message, RecordDict, UserConfig
 from flwr.clientapp import ClientApp
+from flwr.common import log
 
 from flwr_freerider.client.trainers import trainer_for
 from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.task.encoding import PrivateError
+from flwr_freerider.task.saved import SavedTask
 
 app = ClientApp()
 
@@ -37,17 +44,29 @@ def train(message: Message, context: Context) -> Message:
             **({"algorithm": own["algorithm"]} if "algorithm" in own else {}),
         }
     )
+    orders = Orders.read(message.content)
     if "data" in own:
-        orders = Orders.read(message.content)
-        dataset = load_site(str(own["data"]), config.label, orders.encoding, orders.input_shape)
+        with _keeping_cells_at_the_site():
+            dataset = load_site(str(own["data"]), config.label, orders.encoding, orders.input_shape)
         rows = np.arange(len(dataset.train))
     else:
-        dataset = dataset_of(config)
-        rows = share_out(config)[index]
+        saved = SavedTask(encoding=orders.encoding)
+        dataset = dataset_of(config, saved)
+        rows = share_out(config, saved)[index]
     attack = str(own["attack"]) if "attack" in own else config.riders().get(index)
     node = Node(config, index, dataset, rows, attack)
     # The stacked trainer does without torch.optim, whose imports take seconds.
     return answer([node], [message], [context.state], trainer_for(config))[0]
+
+
+@contextmanager
+def _keeping_cells_at_the_site() -> Iterator[None]:
+    """An error's text goes to the server, which stores it."""
+    try:
+        yield
+    except PrivateError as error:
+        log(ERROR, "%s", error)
+        raise FreeRiderError(f"{error.cause} (the site's own log has the cell)") from None
 
 
 def _check_device(context: Context) -> None:

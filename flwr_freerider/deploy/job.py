@@ -13,6 +13,7 @@ from flwr.app import UserConfig
 from flwr_freerider.deploy.superlink import SuperLink, UnreachableError
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.storage import read_json
+from flwr_freerider.text import printable
 
 RETRY_SECONDS = 2.0
 
@@ -32,7 +33,8 @@ def see_through(link: SuperLink, *, app: Path, out: Path, config: UserConfig) ->
             print(f"{error}\nThe run will go on from its checkpoint when it is back.", flush=True)
             _wait_for(link)
     riders = read_json(out / "summary.json")["free_rider_names"]
-    print(f"Free riders: {', '.join(riders) or 'none'}\nReport: {out / 'report.html'}")
+    print(f"Free riders: {printable(', '.join(riders)) or 'none'}")
+    print(printable(f"Report: {out / 'report.html'}"))
 
 
 def _attempt(link: SuperLink, app: Path, config: UserConfig) -> None:
@@ -47,7 +49,7 @@ def _attempt(link: SuperLink, app: Path, config: UserConfig) -> None:
     run = link.runs()[run_id]
     if run.outcome != "completed":
         raise FreeRiderError(
-            f"Run {run_id} {run.outcome}. {run.details}\n"
+            f"Run {run_id} {run.outcome}. {run.details} "
             "Starting the job again goes on from the last finished round."
         )
 

@@ -1,112 +1,88 @@
-"""From a table's columns of text to a model's inputs."""
-
-from logging import getLogger
-from pathlib import Path
+"""Which of a table's columns a model learns from, as numbers or as categories."""
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.task.encoding import Encoding, check_size, fold
+from flwr_freerider.task.cells import NUMBER, parsed, warn, words
+from flwr_freerider.task.encoding import Encoding
+from flwr_freerider.task.identifiers import (
+    FEW_VALUES,
+    FEWEST_ROWS,
+    are_dates,
+    common,
+    is_identifier,
+)
+from flwr_freerider.task.spellings import spelt_as, unified
+from flwr_freerider.text import counted
 
-MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "?", "-", "--", "–", "—", "."}
-NO_NUMBER = MISSING | {"none", "missing", "unknown"}  # among text, these are categories
-NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-FEW_VALUES, MAX_CATEGORIES = 12, 500
-Columns = dict[str, tuple[str, ...]]
-
-warn = getLogger(__name__).warning
-
-
-def categories(texts: pd.Series) -> pd.Series:
-    """One spelling for each value, and "" where there is none.
-
-    >>> categories(pd.Series(["Yes.", "1.0", "N/A"])).tolist()
-    ['yes', '1', '']
-    """
-    numbers = _parsed(texts).dropna().astype(str).str.removesuffix(".0")
-    spelt = {
-        text: "" if fold(text) in MISSING else fold(text).rstrip(".") for text in texts.unique()
-    }
-    return texts.map(spelt).mask(texts.index.isin(numbers.index), numbers)
+POOL = "OTHER"  # for the rare values; no category has capitals
+MEASUREMENT = rf"[<>≤≥=~ ]*{NUMBER} ?[^\d]{{0,8}}"  # such as 5, <5 or 5 mg
 
 
-def choose_columns(source: Path | str, cells: pd.DataFrame) -> Columns:
-    """Tell numbers from categories, and leave out what is neither."""
-    columns: Columns = {}
+class LeftOutError(Exception):
+    """The message says why a column is of no use."""
+
+
+def with_columns(
+    source: str, encoding: Encoding, cells: pd.DataFrame, sites: np.ndarray
+) -> Encoding:
+    columns = {}
     for name in sorted(cells):
-        numbers = _parsed(cells[name])
-        words = _words(cells[name], numbers)
-        if words.empty:
-            columns |= {name: ()} if numbers.notna().any() else {}
-            continue
-        values = sorted(set(categories(cells[name])) - {""})
-        if len(values) > FEW_VALUES and numbers.count() > len(words):
-            raise _not_a_number(source, name, words.iloc[0])
-        if len(values) > min(MAX_CATEGORIES, max(FEW_VALUES, len(cells) / 2)):
-            warn(
-                f"{source}: left out the column {name!r}. It holds {len(values):,} different "
-                f"texts, such as {words.iloc[0][:40]!r}, which are neither numbers nor categories"
-            )
-        else:
-            columns[name] = tuple(values)
+        try:
+            columns[name] = _categories(source, name, cells[name], sites)
+        except LeftOutError as reason:
+            warn(f"{source}: left out the column {name!r}, which {reason}")
     if not columns:
         raise FreeRiderError(f"{source} has no column of numbers or categories to learn from")
-    return columns
+    return _with(encoding, columns, cells)
 
 
-def to_inputs(source: Path | str, cells: pd.DataFrame, columns: Columns) -> np.ndarray:
-    """An input for each number, which is NaN if it is missing, and one for each category."""
-    if absent := columns.keys() - set(cells):
-        raise FreeRiderError(f"{source} lacks the column {min(absent)!r}, which the run has")
-    check_size(source, 4 * len(cells) * sum(len(values) or 1 for values in columns.values()))
-    return np.hstack(
-        [
-            _one_hot(source, name, cells[name], values)
-            if values
-            else _numbers(source, name, cells[name])
-            for name, values in columns.items()
-        ],
-        dtype=np.float32,
-    )
+def from_version_2(
+    source: str, encoding: Encoding, cells: pd.DataFrame, sites: np.ndarray
+) -> Encoding:
+    """It kept any category. The model still has an input for each, but rare ones lose the name."""
+    columns = dict(encoding.columns)
+    for name in [name for name in sorted(cells) if columns.get(name)]:
+        texts, values = cells[name], spelt_as(cells[name], columns[name])
+        is_private = are_dates(texts) or is_identifier(name, parsed(texts), sites, values.nunique())
+        kept = set() if is_private else set(common(values, sites))
+        if rare := set(columns[name]) - kept - {""}:
+            columns[name] = tuple(value if value in kept else "" for value in columns[name])
+            warn(
+                f"{source}: {counted(len(rare), 'value')} of {name!r} could identify a person. "
+                "They are no longer sent or stored, and count as missing"
+            )
+    return _with(encoding, columns, cells)
 
 
-def filled(x: np.ndarray, encoding: Encoding) -> np.ndarray:
-    """A missing number becomes its column's mean."""
-    return np.where(np.isnan(x), np.array(encoding.mean, np.float32), x)
+def _with(encoding: Encoding, columns: dict[str, tuple[str, ...]], cells: pd.DataFrame) -> Encoding:
+    numeric = [name for name in columns if name in cells and not columns[name]]
+    percentages = tuple(name for name in numeric if cells[name].str.endswith("%").any())
+    return encoding.model_copy(update={"columns": columns, "percentages": percentages})
 
 
-def _one_hot(
-    source: Path | str, name: str, texts: pd.Series, values: tuple[str, ...]
-) -> np.ndarray:
-    own = categories(texts)
-    if new := set(own) - {"", *values}:
-        warn(f"{source}: the server's {name!r} has no {min(new)!r}, so that counts as missing")
-    return np.asarray(pd.Index(values).get_indexer(own)[:, None] == np.arange(len(values)))
-
-
-def _numbers(source: Path | str, name: str, texts: pd.Series) -> np.ndarray:
-    numbers = _parsed(texts)
-    numbers = numbers.mask(numbers.abs() > np.finfo(np.float32).max / 2)
-    if len(words := _words(texts, numbers)):
-        raise _not_a_number(source, name, words.iloc[0])
-    return np.asarray(numbers)[:, None].astype(np.float32)
-
-
-def _parsed(texts: pd.Series) -> pd.Series:
-    numbers = pa.array(texts.where(texts.str.fullmatch(NUMBER)), pa.string()).cast(pa.float64())
-    return pd.Series(numbers.to_numpy(zero_copy_only=False), texts.index)
-
-
-def _words(texts: pd.Series, numbers: pd.Series) -> pd.Series:
-    """The cells that are neither numbers nor missing."""
-    rest = texts[numbers.isna()]
-    return rest if rest.empty else rest[~rest.str.lower().isin(NO_NUMBER)]
-
-
-def _not_a_number(source: Path | str, name: str, text: str) -> FreeRiderError:
-    return FreeRiderError(
-        f"{source}: the column {name!r} holds numbers, but {text[:40]!r} is not one that a model "
-        "can take. Correct that cell, or leave it empty"
-    )
+def _categories(source: str, name: str, texts: pd.Series, sites: np.ndarray) -> tuple[str, ...]:
+    """A column of numbers has none."""
+    numbers = parsed(texts)
+    others = words(texts, numbers)
+    if is_identifier(name, numbers, sites, numbers.nunique() + others.nunique()):
+        raise LeftOutError("holds identifiers or dates")
+    if others.empty:
+        if numbers.count() < min(FEWEST_ROWS, len(texts) / 2):  # its mean would tell them
+            raise LeftOutError("has too few values")
+        return ()
+    if are_dates(others) and len(others) > numbers.count():
+        raise LeftOutError("holds dates")
+    values = unified(texts)
+    values_found = values[values != ""]
+    distinct = values_found.drop_duplicates()
+    if len(distinct) > FEW_VALUES and distinct.str.fullmatch(MEASUREMENT).mean() > 0.5:
+        return ()  # so its words are refused
+    kept = common(values, sites)
+    if 2 * values_found.isin(kept).sum() < len(values_found):
+        raise LeftOutError("holds rare texts, as names or identifiers are")
+    if rare := len(distinct) - len(kept):
+        warn(f"{source}: pooled {counted(rare, 'rare value')} of the column {name!r}")
+        kept.append(POOL)
+    return tuple(kept)

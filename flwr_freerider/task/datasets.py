@@ -18,28 +18,37 @@ from flwr_freerider.task.encoding import Encoding
 from flwr_freerider.task.images import read_image_folder
 from flwr_freerider.task.own_data import from_arrays, read_npz, site_samples
 from flwr_freerider.task.samples import Dataset, Samples, split_off_test
+from flwr_freerider.task.saved import SavedTask
+from flwr_freerider.task.sources import SUFFIXES, is_hub_clone, tables_at
 
 # torchvision's name for the set, and the mean and deviation of its training pixels
 IDX_SETS = {"mnist": ("MNIST", 33.3, 78.6), "fashion-mnist": ("FashionMNIST", 72.9, 90.0)}
 DOWNLOAD_DIR = "data"
-TABLE_SUFFIXES = {".csv", ".tsv", ".parquet"}
 HUB_ID = re.compile(r"(\w[\w.-]*/[\w.-]+)(?::([\w.-]+))?")
 
 
-def dataset_of(config: RunConfig) -> Dataset:
-    return load_dataset(config.dataset, config.data_dir, config.classes, config.label, config.site)
+def dataset_of(config: RunConfig, saved: SavedTask | None = None) -> Dataset:
+    """A run that has begun reads its tables into the columns and classes that it saved."""
+    return load_dataset(
+        config.dataset, config.data_dir, config.classes, config.label, config.site, saved
+    )
 
 
 @lru_cache(maxsize=2)
 def load_dataset(
-    name: str, data_dir: str = "", classes: str = "", label: str = "", site: str = ""
+    name: str,
+    data_dir: str = "",
+    classes: str = "",
+    label: str = "",
+    site: str = "",
+    saved: SavedTask | None = None,
 ) -> Dataset:
     """The readers of tables are imported late: a real node pays for imports with each message."""
     path, names = Path(name).expanduser(), [c.strip() for c in classes.split(",") if classes]
-    if name not in NAMED_SETS and not _is_hub_clone(path) and (files := _tables_at(path, label)):
+    if name not in NAMED_SETS and (files := tables_at(path, label)):
         from flwr_freerider.task.tables import load_tables
 
-        return load_tables(path, files, names, label, site)
+        return load_tables(path, files, names, label, site, saved)
     if site:
         raise FreeRiderError(f"`site` names a column, and {name!r} is not a table that exists")
     if name == "digits":
@@ -49,13 +58,14 @@ def load_dataset(
     if origin := _on_hub(name, path):
         from flwr_freerider.task.hub import load_from_hub
 
-        return load_from_hub(*origin, names, label)
+        return load_from_hub(*origin, names, label, saved)
     if not os.path.exists(path):
         raise FreeRiderError(
             f"dataset {name!r} is not {', '.join(NAMED_SETS)}, a Hugging Face id such as "
             "owner/name, or an existing file or folder"
         )
-    return from_arrays(path, read_image_folder(path) if path.is_dir() else read_npz(path), names)
+    parts = read_image_folder(path) if path.is_dir() else read_npz(path)
+    return from_arrays(path, parts, names, saved)
 
 
 def load_site(name: str, label: str, encoding: Encoding, shape: tuple[int, ...]) -> Dataset:
@@ -63,7 +73,7 @@ def load_site(name: str, label: str, encoding: Encoding, shape: tuple[int, ...])
     path = Path(name).expanduser()
     if not os.path.exists(path):
         raise FreeRiderError(f"this site's data, {name!r}, is not an existing file or folder")
-    if files := _tables_at(path, label):
+    if files := tables_at(path, label):
         from flwr_freerider.task.tables import load_site_tables
 
         samples = load_site_tables(path, files, encoding, label)
@@ -73,28 +83,14 @@ def load_site(name: str, label: str, encoding: Encoding, shape: tuple[int, ...])
     return Dataset(samples, samples[:0], encoding).scaled(encoding)
 
 
-def _tables_at(path: Path, label: str) -> list[Path]:
-    """A folder of images may hold a table too, so beside subfolders a table needs a label."""
-    entries = sorted(path.iterdir()) if os.path.isdir(path) else [path]
-    entries = [one for one in entries if one == path or not one.name.startswith((".", "~$"))]
-    if not label and any(map(os.path.isdir, entries)):
-        return []
-    suffixes = TABLE_SUFFIXES if os.path.isdir(path) else {*TABLE_SUFFIXES, ".txt"}
-    return [one for one in entries if one.suffix.lower() in suffixes and os.path.isfile(one)]
-
-
-def _is_hub_clone(path: Path) -> bool:
-    return os.path.isdir(path) and any(path.glob("*/train*.parquet"))
-
-
 def _on_hub(name: str, path: Path) -> tuple[str, str] | None:
     """The set and its subset. A mistyped path is not sent to the hub."""
     if name == "cifar10":
         return "uoft-cs/cifar10", ""
-    if _is_hub_clone(path):
+    if is_hub_clone(path):
         return str(path), ""
     match = HUB_ID.fullmatch(name)
-    if not match or os.path.exists(path.parent) or path.suffix.lower() in {*TABLE_SUFFIXES, ".npz"}:
+    if not match or os.path.exists(path.parent) or path.suffix.lower() in {*SUFFIXES, ".npz"}:
         return None
     return match[1], match[2] or ""
 

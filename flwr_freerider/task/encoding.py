@@ -13,6 +13,16 @@ MAX_BYTES = 4 * 2**30
 MAX_CLASSES = 10_000
 SAMPLED_VALUES = 10**7
 FURTHEST = 10  # a rare value ends no further than this from the mean
+FEW_CLASSES = 12
+WAY_OUT = "If the classes are right as they are, list them in `classes`"
+
+
+class PrivateError(FreeRiderError):
+    """It quotes the data. A real site keeps that to itself, and tells the server the cause."""
+
+    def __init__(self, cause: str, quoted: str = "") -> None:
+        super().__init__(f"{cause}: {quoted}" if quoted else cause)
+        self.cause = cause
 
 
 class Encoding(BaseModel):
@@ -22,6 +32,7 @@ class Encoding(BaseModel):
     mean: tuple[float, ...] = (0,)  # one for each input of a row, or one for a whole image
     std: tuple[float, ...] = (1,)
     columns: dict[str, tuple[str, ...]] = {}  # a table's, with their categories; numbers have none
+    percentages: tuple[str, ...] = ()  # the columns in which 95% is 0.95
 
     def fitted_to(self, x: np.ndarray) -> "Encoding":
         """With the scale that standardises `x`, in which NaN stands for a missing value."""
@@ -50,6 +61,22 @@ def classes_of(source: Path | str, names: Iterable[str]) -> tuple[str, ...]:
     return classes
 
 
+def check_not_a_quantity(subject: str, names: Sequence[str], counts: np.ndarray) -> None:
+    """Many classes have several examples each. As numbers, they also count up from 0 or 1."""
+    if len(names) <= FEW_CLASSES:
+        return
+    is_amount = (
+        len(names) > 20
+        and all(name.lstrip("-").isdecimal() for name in names)
+        and not (0 <= int(names[0]) <= 1 and int(names[-1]) <= len(names) and counts.min() >= 5)
+    )
+    if is_amount or np.median(counts) < 5:
+        raise FreeRiderError(
+            f"{subject} has {len(names):,} values in {counts.sum():,} examples, as a quantity or "
+            f"an identifier has. Group them into classes. {WAY_OUT}"
+        )
+
+
 def numbered(source: Path | str, labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
     """Each label's place among the classes. Letter case counts only where it tells two apart."""
     places = {fold(name): n for n, name in enumerate(classes)}
@@ -58,7 +85,7 @@ def numbered(source: Path | str, labels: np.ndarray, classes: Sequence[str]) -> 
     names = [str(label) for label in distinct]
     for name in names:
         if fold(name) not in places:
-            raise FreeRiderError(f"{source} has the class {name!r}, which `classes` lacks")
+            raise PrivateError(f"{source} has a class that `classes` lacks", repr(name))
     return np.array([places.get(name, places[fold(name)]) for name in names], np.int64)[which]
 
 

@@ -14,13 +14,17 @@ from flwr_datasets import FederatedDataset
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.task.encoding import fold
 from flwr_freerider.task.images import to_pixels
+from flwr_freerider.task.labels import labelled
 from flwr_freerider.task.own_data import from_arrays
 from flwr_freerider.task.samples import Dataset, split_off_test
+from flwr_freerider.task.saved import SavedTask
 from flwr_freerider.task.sheets import as_text, check_shape, require_column
-from flwr_freerider.task.tables import from_cells
+from flwr_freerider.task.tables import from_cells, known_classes
 
 
-def load_from_hub(name: str, subset: str, classes: list[str], label: str) -> Dataset:
+def load_from_hub(
+    name: str, subset: str, classes: list[str], label: str, saved: SavedTask | None
+) -> Dataset:
     splits = _splits(name, subset)
     features = {fold(key): (key, kind) for key, kind in splits[0].features.items()}
     class_columns = [
@@ -38,13 +42,16 @@ def load_from_hub(name: str, subset: str, classes: list[str], label: str) -> Dat
     if pictures:
         pixels = to_pixels(name, [_files(part[pictures[0]]) for part in parts])
         labels = [np.array(part[label].to_pylist()) for part in parts]
-        return from_arrays(name, list(zip(pixels, labels, strict=True)), classes)
+        return from_arrays(name, list(zip(pixels, labels, strict=True)), classes, saved)
     check_shape(name, sum(map(len, parts)), len(features))
-    cells = as_text(name, pa.concat_tables(parts))
-    train, test = np.split(np.arange(len(cells)), [len(parts[0])])
+    declared = sorted(kind.names) if isinstance(kind, datasets.ClassLabel) else []
+    known = known_classes(classes or declared, saved)
+    cells = labelled(as_text(name, pa.concat_tables(parts)), fold(label), known)
+    for_training = np.count_nonzero(cells.index.get_level_values(1) <= len(parts[0]))
+    train, test = np.split(np.arange(len(cells)), [for_training])
     if not len(test):
         train, test = split_off_test(len(cells))
-    return from_cells(name, cells, train, test, classes, label)
+    return from_cells(name, cells, train, test, known, label, saved)
 
 
 def _splits(name: str, subset: str) -> list[Any]:

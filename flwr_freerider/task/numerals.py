@@ -1,11 +1,11 @@
 """Numbers as people write them: decimal commas, thousands, currencies and percentages."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
-from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.task.cells import where
+from flwr_freerider.task.encoding import PrivateError
 
 ORNAMENTS = "[$€£¥'’ \u00a0\u202f]"  # noqa: RUF001
 OTHER = {".": ",", ",": "."}
@@ -15,10 +15,8 @@ PATTERNS = {
 }
 
 
-def with_plain_numbers(
-    path: Path, cells: pd.DataFrame, columns: Sequence[str], delimiter: str
-) -> pd.DataFrame:
-    """Rewrite the numbers in these columns with a decimal point and nothing else.
+def with_plain_numbers(cells: pd.DataFrame, columns: Sequence[str], delimiter: str) -> pd.DataFrame:
+    """Rewrite the numbers in these columns with a decimal point, and no sign but - and %.
 
     A column's own numbers tell its decimal mark. If all could be read either way, the file's do.
     """
@@ -33,14 +31,14 @@ def with_plain_numbers(
         marked = marked[marked.str.fullmatch("|".join(f"({one})" for one in PATTERNS.values()))]
         marks = shown[name] or in_file
         if len(marked) and len(marks) != 1 and (shown[name] or _is_open(marked, delimiter)):
-            raise FreeRiderError(
-                f"{path}: in the column {name!r}, cannot tell whether {marked.iloc[0]!r} has a "
-                "decimal mark or a thousands separator. Save it with one kind of decimal mark, "
-                "no thousands separators, and commas between the cells"
+            raise PrivateError(
+                f"{where(marked)}: save the column {name!r} with one kind of decimal mark, no "
+                "thousands separators, and commas between the cells",
+                f"cannot tell whether {marked.iloc[0]!r} has a decimal mark or a separator",
             )
         mark = "," if marks == {","} else "."
-        fits = texts.str.fullmatch(PATTERNS[mark])
-        plain[name] = plain[name].mask(fits, _plain(texts[fits], mark))
+        rewritten = texts.str.replace(OTHER[mark], "").str.replace(mark, ".")
+        plain[name] = plain[name].mask(texts.str.fullmatch(PATTERNS[mark]), rewritten)
     return pd.DataFrame(plain)
 
 
@@ -68,9 +66,3 @@ def _bare(texts: pd.Series) -> pd.Series:
 def _is_open(numbers: pd.Series, delimiter: str) -> bool:
     """1.234 is a fraction, except between semicolons, which go with decimal commas."""
     return delimiter == ";" or bool(numbers.str.contains(",").any())
-
-
-def _plain(numbers: pd.Series, mark: str) -> pd.Series:
-    numbers = numbers.str.replace(OTHER[mark], "").str.replace(mark, ".")
-    percentages = numbers[numbers.str.endswith("%")].str.removesuffix("%")
-    return numbers.mask(numbers.str.endswith("%"), (percentages.astype(float) / 100).astype(str))

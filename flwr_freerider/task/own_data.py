@@ -8,8 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.task.encoding import MAX_BYTES, Encoding, check_size, classes_of, numbered
+from flwr_freerider.task.encoding import (
+    MAX_BYTES,
+    Encoding,
+    check_not_a_quantity,
+    check_size,
+    classes_of,
+    numbered,
+)
 from flwr_freerider.task.samples import Dataset, Samples, split_off_test
+from flwr_freerider.task.saved import SavedTask
 
 Part = tuple[np.ndarray, np.ndarray]
 
@@ -36,12 +44,16 @@ def read_npz(path: Path) -> list[Part]:
     return parts
 
 
-def from_arrays(source: Path | str, parts: Sequence[Part], classes: Sequence[str]) -> Dataset:
+def from_arrays(
+    source: Path | str, parts: Sequence[Part], classes: Sequence[str], saved: SavedTask | None
+) -> Dataset:
     """From a part for training and one for testing, or from one part to split."""
     checked = [(_inputs(source, x), _labels(source, y, len(x))) for x, y in parts]
     if len({x.shape[1:] for x, _ in checked}) > 1:
         raise FreeRiderError(f"{source}: the training and test examples differ in shape")
-    found = np.unique(np.concatenate([y for _, y in checked]))
+    found, counts = np.unique(np.concatenate([y for _, y in checked]), return_counts=True)
+    if found.dtype.kind == "i" and not (classes or saved):
+        check_not_a_quantity(f"{source}: y", [*map(str, found)], counts)
     names = classes_of(source, classes or map(str, found))
     samples = [Samples(x, numbered(source, y, names)) for x, y in checked]
     if len(samples) == 1:

@@ -10,14 +10,15 @@ import numpy as np
 from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.task.datasets import dataset_of
+from flwr_freerider.task.saved import SavedTask
 
 DATA_OPTIONS = ("dataset", "data_dir", "classes", "label", "site")
 
 
 @lru_cache(maxsize=2)
-def share_out(config: RunConfig) -> list[np.ndarray]:
+def share_out(config: RunConfig, saved: SavedTask | None = None) -> list[np.ndarray]:
     """Each client's rows of the training set, shuffled. No client is left empty."""
-    dataset = dataset_of(config)
+    dataset = dataset_of(config, saved)
     if dataset.sites:
         _check_sites(config, len(dataset.sites))
         return list(dataset.sites.values())

@@ -54,8 +54,12 @@ class Dataset:
     @cached_property
     def checksum(self) -> str:
         arrays = [self.train.x, self.train.y, self.test.x, self.test.y, *self.sites.values()]
-        parts = np.array([zlib.crc32(np.ascontiguousarray(array).data) for array in arrays])
-        return f"{zlib.crc32(parts.data):08x}"
+        return _checksum(*arrays)
+
+    @cached_property
+    def site_checksums(self) -> dict[str, str]:
+        x, y = self.train.x, self.train.y
+        return {name: _checksum(x[rows], y[rows]) for name, rows in self.sites.items()}
 
     def scaled(self, encoding: Encoding) -> "Dataset":
         return Dataset(
@@ -68,3 +72,8 @@ def split_off_test(count: int) -> tuple[np.ndarray, np.ndarray]:
     order = np.random.default_rng(0).permutation(count)
     held = max(1, count // 5) if count > 1 else 0
     return order[held:], order[:held]
+
+
+def _checksum(*arrays: np.ndarray) -> str:
+    parts = np.array([zlib.crc32(np.ascontiguousarray(array).data) for array in arrays])
+    return f"{zlib.crc32(parts.data):08x}"

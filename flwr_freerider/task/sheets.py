@@ -1,58 +1,80 @@
-"""One CSV, TSV or Parquet file as a frame of text, however it was saved."""
+"""One text file, workbook or Parquet file as a frame of cells, however it was saved."""
 
 import csv
-import io
-from collections.abc import Collection
-from contextlib import suppress
-from itertools import islice
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-from charset_normalizer import from_bytes
-from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.task.encoding import fold
+from flwr_freerider.task.encoding import PrivateError, fold
 from flwr_freerider.task.numerals import with_plain_numbers
+from flwr_freerider.task.rows import Reading, text_readings, workbook_readings
+from flwr_freerider.task.sources import WORKBOOK_SUFFIXES
+from flwr_freerider.text import printable
 
 MAX_FILE_BYTES, MAX_CELLS, MAX_COLUMNS = 512 * 2**20, 10**8, 10_000
-DELIMITERS = ",;\t|"
 TITLE_ROWS = 50
-CHARSETS = ["utf_8", "utf_16", "cp1252"]
+OPEN_QUOTE = "a quote opens a cell and is not closed, so it would swallow the next rows"
+
+
+class Header(NamedTuple):
+    reading: Reading
+    row: int
+    names: list[str]
 
 
 def check_files(source: Path, files: list[Path]) -> None:
-    if (size := sum(file.stat().st_size for file in files)) > MAX_FILE_BYTES:
+    if (size := sum(map(_unpacked_size, files))) > MAX_FILE_BYTES:
         raise FreeRiderError(f"{source} holds {size / 2**20:,.0f} MiB of tables; the limit is 512")
 
 
 def check_shape(source: Path | str, rows: int, columns: int) -> None:
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+    if columns > MAX_COLUMNS or rows * max(columns, 1) > MAX_CELLS:
         raise FreeRiderError(
             f"{source} has {rows:,} rows of {columns:,} columns; the limits are {MAX_COLUMNS:,} "
             f"columns and {MAX_CELLS:,} cells"
         )
 
 
+def require_column(source: Path | str, names: Collection[str], option: str, name: str) -> None:
+    if not name or fold(name) not in names:
+        problem = f"has no column {name!r} for" if name else "needs"
+        listed = ", ".join(repr(one[:80]) for one in islice(names, 30))
+        raise PrivateError(f"{source} {problem} `{option}`", f"choose from {listed or 'none'}")
+
+
+def column_names(path: Path, label: str) -> list[str]:
+    """Those of the likeliest header, whether or not the file holds a table."""
+    with _blaming(path):
+        if path.suffix.lower() == ".parquet":
+            return [*map(fold, parquet.read_schema(path).names)]
+        return next((header.names for header in _headers(path, label)), [])
+
+
 def read_sheet(path: Path, label: str, site: str) -> pd.DataFrame:
     """Columns have folded names, cells are stripped, and numbers are written as Python does."""
-    try:
+    with _blaming(path):
         if path.suffix.lower() == ".parquet":
             file = parquet.ParquetFile(path)
             check_shape(path, file.metadata.num_rows, file.metadata.num_columns)
-            table, delimiter = file.read(), ""
-        else:
-            table, delimiter = _read_text(path, label)
-    except (OSError, csv.Error, pa.ArrowException) as error:
-        raise FreeRiderError(f"cannot read {path}: {error}") from error
-    cells = as_text(path, table)
-    numeric = [name for name in cells if name != fold(site)] if delimiter else []
-    return with_plain_numbers(path, cells, numeric, delimiter)
+            require_column(path, column_names(path, label), "label", label)
+            return as_text(path, file.read())
+        header = _the_header(path, label)
+    check_shape(path, header.reading.lines, len(header.names))
+    cells = as_text(path, _table(header.names, _body(path, header)), first_row=header.row + 1)
+    numeric = [name for name in cells if name != fold(site)]
+    return with_plain_numbers(cells, numeric, header.reading.delimiter)
 
 
-def as_text(source: Path | str, table: pa.Table) -> pd.DataFrame:
+def as_text(source: Path | str, table: pa.Table, first_row: int = 1) -> pd.DataFrame:
     """Without empty rows, and without the nameless columns that an index or a margin leaves."""
     columns: dict[str, pd.Series] = {}
     for name, column in zip(map(fold, table.column_names), table.columns, strict=True):
@@ -60,72 +82,85 @@ def as_text(source: Path | str, table: pa.Table) -> pd.DataFrame:
             raise FreeRiderError(f"{source} has two columns named {name!r}")
         if name and not name.startswith(("unnamed: ", "__index_level_")):
             try:
-                columns[name] = column.cast(pa.string()).fill_null("").to_pandas().str.strip()
+                texts = column.cast(pa.string()).fill_null("").to_pandas()
             except pa.ArrowException as error:
                 raise FreeRiderError(
                     f"{source}: the column {name!r} holds {column.type}, not numbers or text"
                 ) from error
+            columns[name] = texts.str.strip("\0").str.strip()
     cells = pd.DataFrame(columns)
+    cells.index = pd.MultiIndex.from_product([[printable(str(source))], first_row + cells.index])
     return cells[(cells != "").any(axis=1)]
 
 
-def _read_text(path: Path, label: str) -> tuple[pa.Table, str]:
-    decoded = from_bytes(path.read_bytes(), cp_isolation=CHARSETS, threshold=1).best()
-    if decoded is None:
-        raise FreeRiderError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
-    lines = io.StringIO(str(decoded), newline=None)
-    delimiter, names, above = _find_header(path, lines, label)
-    body = lines.read().encode()
-    check_shape(path, body.count(b"\n"), len(names))
-    uneven = []
-
-    def set_aside(row: arrow_csv.InvalidRow) -> str:
-        if row.text.strip(f' "{DELIMITERS}'):
-            uneven.append(row)
-        return "error" if uneven else "skip"
-
-    places = [str(place) for place in range(len(names))]
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
     try:
-        table = arrow_csv.read_csv(
-            io.BytesIO(body + b"\n"),
-            arrow_csv.ReadOptions(column_names=places, use_threads=False),
-            arrow_csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=set_aside
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-        )
-    except pa.ArrowInvalid as error:
-        if not uneven:
-            raise
-        raise FreeRiderError(
-            f"{path}: the header has {len(names)} cells, but row {above + uneven[0].number} has "
-            f"{uneven[0].actual_columns}: {uneven[0].text[:80]!r}"
-        ) from error
-    return table.rename_columns(names), delimiter
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise FreeRiderError(f"cannot read {path}: {error}") from error
 
 
-def _find_header(path: Path, lines: io.StringIO, label: str) -> tuple[str, list[str], int]:
-    """The fullest row that names the label: its delimiter, cells and number. It is read past."""
-    rows = []
-    for delimiter in DELIMITERS:
-        lines.seek(0)
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _unpacked_size(file: Path) -> int:
+    if file.suffix.lower() in WORKBOOK_SUFFIXES:
+        with suppress(Exception), zipfile.ZipFile(file) as workbook:  # reading it tells the damage
+            return sum(member.file_size for member in workbook.infolist())
+    return file.stat().st_size
+
+
+def _headers(path: Path, label: str) -> list[Header]:
+    """The first rows, under every delimiter or in every sheet. The fullest with the label leads."""
+    is_workbook, rows = path.suffix.lower() in WORKBOOK_SUFFIXES, []
+    for reading in workbook_readings(path) if is_workbook else text_readings(path):
         # Under the wrong delimiter, a wide row is one cell and may pass the reader's limit.
         with suppress(csv.Error):
-            for number, cells in enumerate(islice(reader, TITLE_ROWS), 1):
-                names = [fold(cell) for cell in cells]
-                rank = bool(label) and fold(label) in names, sum(map(bool, names))
-                rows.append((rank, delimiter, names, number, lines.tell()))
-    if not rows:
+            for number, cells in enumerate(islice(reading.rows(), TITLE_ROWS), 1):
+                rows.append(Header(reading, number, [fold(cell) for cell in cells]))
+    if labelled := [row for row in rows if label and fold(label) in row.names]:
+        return sorted(labelled, key=lambda row: -sum(map(bool, row.names)))
+    return sorted(rows, key=lambda row: -sum(name[:1].isalpha() for name in row.names))
+
+
+def _the_header(path: Path, label: str) -> Header:
+    if not (headers := _headers(path, label)):
         raise FreeRiderError(f"{path} is empty")
-    _, delimiter, names, number, end = max(rows, key=lambda row: row[0])
-    require_column(path, names, "label", label)
-    lines.seek(end)
-    return delimiter, names, number
+    best, sheet, names = headers[0], headers[0].reading.sheet, set(headers[0].names) - {""}
+    require_column(path, best.names, "label", label)
+    for other in headers:
+        if other.reading.sheet != sheet and 2 * len(names.intersection(other.names)) > len(names):
+            raise FreeRiderError(
+                f"{path} has the table in both {sheet!r} and {other.reading.sheet!r}: keep one "
+                "sheet, or save each as a file"
+            )
+    return best
 
 
-def require_column(source: Path | str, names: Collection[str], option: str, name: str) -> None:
-    if not name or fold(name) not in names:
-        problem = f"has no column {name!r} for" if name else "needs"
-        listed = ", ".join(repr(one[:40]) for one in islice(names, 30))
-        raise FreeRiderError(f"{source} {problem} `{option}`: choose from {listed}")
+def _body(path: Path, header: Header) -> Iterator[list[str]]:
+    """Every row below the header, at the header's width."""
+    width, delimiter, number = len(header.names), header.reading.delimiter, header.row
+    named = max(place for place, name in enumerate(header.names, 1) if name)
+    try:
+        for cells in islice(header.reading.rows(), header.row, None):
+            number += 1
+            check_shape(path, number, max(width, len(cells)))
+            if delimiter and (line := delimiter.join(cells)).strip(f"{delimiter} \t\x1a"):
+                # A cell may hold line breaks, but not whole rows.
+                if sum(part.count(delimiter) >= named - 1 for part in line.split("\n") if part) > 1:
+                    raise FreeRiderError(f"{path}, row {number}: {OPEN_QUOTE}")
+                if len(cells) < named or "".join(cells[width:]).strip():
+                    raise PrivateError(
+                        f"{path}: the header has {width} cells, but row {number} has {len(cells)}",
+                        repr(line[:80]),
+                    )
+            yield cells[:width] + [""] * (width - len(cells))
+    except csv.Error as error:
+        raise FreeRiderError(f"{path}, row {number + 1}: {OPEN_QUOTE}") from error
+
+
+def _table(names: list[str], rows: Iterator[list[str]]) -> pa.Table:
+    """In batches, since Python's strings take ten times the memory of Arrow's."""
+    cells = chain.from_iterable(rows)
+    batches = iter(lambda: list(islice(cells, 2**20)), [])
+    flat = pa.chunked_array(batches, pa.large_string()).combine_chunks()
+    width = len(names)
+    return pa.table([flat.take(np.arange(n, len(flat), width)) for n in range(width)], names)

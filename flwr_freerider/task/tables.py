@@ -1,6 +1,8 @@
 """The user's tables: one file to share out, a file for each site, or a column that names them."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,30 +11,48 @@ import pandas as pd
 
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.task import columns
+from flwr_freerider.task.cells import warn, where
 from flwr_freerider.task.encoding import Encoding, classes_of, fold, numbered
+from flwr_freerider.task.inputs import filled, to_inputs
+from flwr_freerider.task.labels import found_classes, labelled
 from flwr_freerider.task.samples import Dataset, Samples, split_off_test
-from flwr_freerider.task.sheets import check_files, check_shape, read_sheet, require_column
-from flwr_freerider.text import counted
+from flwr_freerider.task.saved import SavedTask
+from flwr_freerider.task.sheets import (
+    check_files,
+    check_shape,
+    column_names,
+    read_sheet,
+    require_column,
+)
+from flwr_freerider.task.sources import TABLE_SUFFIXES, entries
+from flwr_freerider.task.spellings import plain
+from flwr_freerider.text import counted, printable
 
 
 def load_tables(
-    path: Path, files: list[Path], classes: list[str], label: str, site: str
+    path: Path,
+    files: list[Path],
+    classes: list[str],
+    label: str,
+    site: str,
+    saved: SavedTask | None,
 ) -> Dataset:
-    sheets = _read(path, files, label, site)
-    cells = pd.concat(sheets, ignore_index=True)
+    if saved and saved.began_before_version_3 and path.is_dir():
+        files = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES] or files
+    files = _without_notes(path, files, label)
+    known = known_classes(classes, saved)
+    cells = labelled(_read(path, files, label, site), fold(label), known)
     if site:
         require_column(path, cells.columns, "site", site)
-        sites = _by_site(path, cells.pop(fold(site)))
+        sites = _by_site(cells.pop(fold(site)))
     elif path.is_dir():
-        if len({fold(file.stem) for file in files}) < len(files):
-            raise FreeRiderError(f"{path} has two tables of one name, and a name stands for a site")
-        sites = _by_site(path, pd.Series(np.repeat([f.stem for f in files], [*map(len, sheets)])))
+        sites = _by_file(path, files, cells)
     else:
-        return from_cells(path, cells, *split_off_test(len(cells)), classes, label)
+        return from_cells(str(path), cells, *split_off_test(len(cells)), known, label, saved)
     splits = [[rows[part] for part in split_off_test(len(rows))] for rows in sites.values()]
     train, test = (np.concatenate(parts) for parts in zip(*splits, strict=True))
     shares = np.split(np.arange(len(train)), np.cumsum([len(own) for own, _ in splits])[:-1])
-    dataset = from_cells(path, cells, train, test, classes, label)
+    dataset = from_cells(str(path), cells, train, test, known, label, saved, list(sites.values()))
     return replace(dataset, sites=dict(zip(sites, shares, strict=True)))
 
 
@@ -40,75 +60,100 @@ def load_site_tables(path: Path, files: list[Path], encoding: Encoding, label: s
     """A real site's rows, read as the server reads its own."""
     if not encoding.columns:
         raise FreeRiderError(f"{path} is a table, but the server's dataset is not one")
-    cells = pd.concat(_read(path, files, label, ""), ignore_index=True)
-    x = columns.filled(columns.to_inputs(path, cells, encoding.columns), encoding)
-    return Samples(x, numbered(path, _labels(cells, label), encoding.classes))
+    files = _without_notes(path, files, label)
+    cells = labelled(_read(path, files, label, ""), fold(label), encoding.classes)
+    x = filled(to_inputs(str(path), cells, encoding, fitted=True), encoding)
+    return Samples(x, numbered(path, np.asarray(cells[fold(label)], object), encoding.classes))
+
+
+def known_classes(classes: Sequence[str], saved: SavedTask | None) -> Sequence[str]:
+    if saved and saved.encoding:
+        return saved.encoding.classes
+    return list(dict.fromkeys(map(plain, classes)))
 
 
 def from_cells(
-    source: Path | str,
+    source: str,
     cells: pd.DataFrame,
     train: np.ndarray,
     test: np.ndarray,
-    classes: list[str],
+    classes: Sequence[str],
     label: str,
+    saved: SavedTask | None,
+    site_rows: Sequence[np.ndarray] = (),
 ) -> Dataset:
-    """The scale comes from the training rows alone."""
-    labels = _labels(cells, label)
-    given = columns.categories(pd.Series(classes, dtype=str)).tolist()
-    names = classes_of(source, given or _in_order(source, label, set(labels)))
+    """From labelled rows. A new run takes its scale from the training rows alone."""
+    labels, features = cells[fold(label)], cells.drop(columns=fold(label))
+    sites = np.zeros(len(cells), int)
+    for number, rows in enumerate(site_rows):
+        sites[rows] = number
     if not len(test):
         raise FreeRiderError(f"{source} has too few rows to keep any for testing")
-    chosen = columns.choose_columns(source, cells.drop(columns=fold(label)))
-    x = columns.to_inputs(source, cells, chosen)
-    encoding = Encoding(classes=names, columns=chosen).fitted_to(x[train])
-    samples = Samples(columns.filled(x, encoding), numbered(source, labels, names)).scaled(encoding)
+    if saved and saved.encoding:
+        encoding = saved.encoding
+        if saved.began_before_version_3:
+            encoding = columns.from_version_2(source, encoding, features, sites)
+        x = to_inputs(source, cells, encoding, fitted=True)
+    else:
+        names = classes_of(source, classes or found_classes(source, labels, sites))
+        encoding = columns.with_columns(source, Encoding(classes=names), features, sites)
+        x = to_inputs(source, cells, encoding, fitted=False)
+        encoding = encoding.fitted_to(x[train])
+    y = numbered(source, np.asarray(labels, object), encoding.classes)
+    samples = Samples(filled(x, encoding), y).scaled(encoding)
     return Dataset(samples[train], samples[test], encoding)
 
 
-def _read(source: Path, files: list[Path], label: str, site: str) -> list[pd.DataFrame]:
+def _without_notes(source: Path, files: list[Path], label: str) -> list[Path]:
+    """A text file or workbook may be a codebook. A site's has most of the usual header's words."""
     check_files(source, files)
+    sure = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
+    if len(files) > max(1, len(sure)):
+        words = {
+            file: frozenset(re.findall(r"\w+", " ".join(column_names(file, label))))
+            for file in files
+            if file not in sure[1:]
+        }
+        votes = Counter(words[file] for file in sure[:1] or files)
+        usual = max(votes, key=lambda header: (votes[header], len(header)))
+        files = [one for one in files if one in sure or 2 * len(words[one] & usual) >= len(usual)]
+    for other in sorted(set(entries(source)) - set(files)):
+        warn(f"passed over {other}, which was not read as a table")
+    return files
+
+
+def _read(source: Path, files: list[Path], label: str, site: str) -> pd.DataFrame:
     sheets: list[pd.DataFrame] = []
     for file in files:
-        sheets.append(_labelled(file, read_sheet(file, label, site), label))
+        sheets.append(_without_repeated_headers(read_sheet(file, label, site), label))
+        if sheets[-1].empty:
+            raise FreeRiderError(f"{file} has no row with a label")
         if odd := set(sheets[0]) ^ set(sheets[-1]):
             raise FreeRiderError(f"only one of {files[0]} and {file} has the column {min(odd)!r}")
         check_shape(source, sum(map(len, sheets)), sheets[0].shape[1])
-    return sheets
+    return pd.concat(sheets)
 
 
-def _labelled(file: Path, cells: pd.DataFrame, label: str) -> pd.DataFrame:
-    require_column(file, cells.columns, "label", label)
-    # Files that were joined end to end repeat their header.
+def _without_repeated_headers(cells: pd.DataFrame, label: str) -> pd.DataFrame:
+    """Files that were joined end to end have them."""
     suspects = cells[cells[fold(label)].str.lower() == fold(label)]
     repeats = [row for row, *texts in suspects.itertuples() if [*map(fold, texts)] == [*cells]]
-    cells = cells.drop(index=repeats)
-    known = _labels(cells, label) != ""
-    if not known.any():
-        raise FreeRiderError(f"{file} has no row with a label")
-    if not known.all():
-        columns.warn(f"{file}: left out {counted(int((~known).sum()), 'row')} with no label")
-    return cells[known]
+    return cells.drop(index=repeats) if repeats else cells
 
 
-def _labels(cells: pd.DataFrame, label: str) -> np.ndarray:
-    return np.asarray(columns.categories(cells[fold(label)]), object)
+def _by_file(folder: Path, files: list[Path], cells: pd.DataFrame) -> dict[str, np.ndarray]:
+    rows = cells.groupby(level=0).indices
+    if len({fold(file.stem) for file in files}) < len(files):
+        raise FreeRiderError(f"{folder} has two tables of one name, and a name stands for a site")
+    return {f.stem: rows[printable(str(f))] for f in sorted(files, key=lambda f: fold(f.stem))}
 
 
-def _in_order(source: Path | str, label: str, names: set[str]) -> list[str]:
-    if not all(re.fullmatch(columns.NUMBER, name) for name in names):
-        return sorted(names)
-    if fractions := [name for name in names if not float(name).is_integer()]:
-        raise FreeRiderError(
-            f"{source}: the label {label!r} holds fractions such as {min(fractions)}, and labels "
-            "must be classes: whole numbers or text"
-        )
-    return sorted(names, key=float)
-
-
-def _by_site(source: Path, names: pd.Series) -> dict[str, np.ndarray]:
+def _by_site(names: pd.Series) -> dict[str, np.ndarray]:
     """Each site's rows, under the first spelling of its name."""
-    if (names == "").any():
-        raise FreeRiderError(f"{source} has {counted((names == '').sum(), 'row')} with no site")
+    if len(nameless := names[names == ""]):
+        raise FreeRiderError(
+            f"{where(nameless)}: {names.name!r} is empty, in {counted(len(nameless), 'row')} with "
+            "no site"
+        )
     groups = names.groupby(names.map({name: fold(name) for name in names.unique()})).indices
     return {names.iloc[groups[key][0]]: groups[key] for key in sorted(groups)}

@@ -43,10 +43,10 @@ def test_images_keep_their_splits_and_train_a_resnet(tmp_path):
 
 
 def test_a_table_with_hidden_test_labels_is_split_anew(tmp_path):
-    columns = {"span": np.arange(10.0), "Colour": ["red", "blue"] * 5}
-    dataset = load_dataset(clone(tmp_path, columns, train=[0, 1] * 5, test=[-1] * 10))
+    columns = {"span": np.arange(20) / 2, "Colour": ["red", "blue"] * 10}
+    dataset = load_dataset(clone(tmp_path, columns, train=[0, 1] * 10, test=[-1] * 20))
     assert dataset.encoding.columns == {"colour": ("blue", "red"), "span": ()}
-    assert (len(dataset.train), len(dataset.test)) == (8, 2)
+    assert (len(dataset.train), len(dataset.test)) == (16, 4)
 
 
 @pytest.mark.parametrize(

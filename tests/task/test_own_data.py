@@ -50,6 +50,7 @@ def test_a_given_test_split_and_class_order_are_kept(tmp_path):
         ({"x": X, "y": Y[:5]}, "30 examples need 30 labels"),
         ({"x": X * np.nan, "y": Y}, "NaN"),
         ({"x": X, "y": Y / 2}, "whole numbers"),
+        ({"x": X, "y": np.arange(30) * 7}, "y has 30 values in 30 examples, as a quantity"),
         ({"x": X, "y": Y * 0}, "1 classes"),
         ({"x": X, "y": Y.astype(object)}, "plain arrays"),
     ],

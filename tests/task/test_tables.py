@@ -17,13 +17,14 @@ from flwr_freerider.task.datasets import load_dataset, load_site
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-CLEAN = """dose,income,ward,outcome
-1.5,52000,Süd,well
+HEADER = "dose,income,ward,outcome\n"
+ROWS = """1.5,52000,Süd,well
 2.25,,Nord,ill
 0.125,1200300,,well
 ,48000,Süd,ill
 3,999,Nord,well
 """
+CLEAN = HEADER + 5 * ROWS  # a category needs ten rows
 
 
 def load(folder, content, name="table.csv", **options):
@@ -51,18 +52,28 @@ def test_cells_become_the_right_inputs(tmp_path):
     encoding = load(tmp_path, CLEAN).encoding
     assert encoding.columns == {"dose": (), "income": (), "ward": ("nord", "süd")}
     own = load_site(str(tmp_path / "table.csv"), "outcome", encoding, (4,)).train
-    assert own.x[0].tolist() == [1.5, 52000, 0, 1] and own.y.tolist() == [1, 0, 1, 0, 1]
+    assert own.x[0].tolist() == [1.5, 52000, 0, 1] and own.y.tolist() == [1, 0, 1, 0, 1] * 5
     assert own.x[2].tolist() == [0.125, 1200300, 0, 0]
     assert own.inputs()[1, 1] == own.inputs()[3, 0] == 0  # what is missing is the mean
 
 
+def workbook(**sheets):
+    with pd.ExcelWriter(file := io.BytesIO()) as writer:
+        for name, frame in sheets.items():
+            frame.to_excel(writer, sheet_name=name, startrow=1)
+    return file.getvalue()
+
+
+FRAME = pd.read_csv(io.StringIO(CLEAN))
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "decimal commas": SEMICOLONS,
     "thousands": SEMICOLONS.replace("52000", "52.000 €").replace("1200300", "1.200.300"),
     "quoted thousands": CLEAN.replace("52000", '"+52,000"'),
-    "percentages": CLEAN.replace("1.5", "+150%"),
+    "space before a quote": CLEAN.replace(",Süd", ', "Süd"').replace(",52000", ', "52,000"'),
+    "trailing separators": HEADER + 5 * ROWS.replace("\n", ",\n"),
+    "workbook": workbook(notes=pd.DataFrame({"outcome": ["ill or well"]}), data=FRAME),
     "byte-order mark": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "windows": CLEAN.encode("cp1252"),
@@ -72,14 +83,15 @@ SAVED = {
     "missing": CLEAN.replace(",,", ",N/A,"),
     "joined": CLEAN.replace("3,999", "Dose,income,ward,outcome\n3,999"),
     "total": f"{CLEAN}6.875,1301299,,\n",
-    "index": pd.read_csv(io.StringIO(CLEAN)).to_csv(),
-    "parquet": pd.read_csv(io.StringIO(CLEAN)).to_parquet(),
+    "index": FRAME.to_csv(),
+    "parquet": FRAME.to_parquet(),
 }
 
 
 @pytest.mark.parametrize("form", SAVED)
 def test_a_table_means_the_same_however_it_was_saved(tmp_path, form):
-    saved = load(tmp_path, SAVED[form], "saved.parquet" if form == "parquet" else "saved.CSV")
+    suffix = {"parquet": "parquet", "workbook": "xlsx", "tabs": "txt"}.get(form, "CSV")
+    saved = load(tmp_path, SAVED[form], f"saved.{suffix}")
     clean = load(tmp_path, CLEAN)
     assert (saved.encoding, saved.checksum) == (clean.encoding, clean.checksum)
 
@@ -92,17 +104,23 @@ def test_a_table_means_the_same_however_it_was_saved(tmp_path, form):
         (CLEAN, {"label": "result"}, "no column 'result'"),
         (CLEAN, {"label": "dose"}, "holds fractions"),
         (CLEAN, {"site": "clinic"}, "no column 'clinic' for `site`"),
-        (CLEAN, {"site": "ward"}, "1 row with no site"),
+        (CLEAN, {"site": "ward"}, "row 4: 'ward' is empty, in 5 rows with no site"),
         (CLEAN, {"classes": "well,dead"}, "the class 'ill'"),
         (CLEAN.replace("income", "Dose"), {}, "two columns named 'dose'"),
         (CLEAN.replace("2.25", "2,25"), {}, "has 4 cells, but row 3 has 5"),
         (CLEAN.replace("999", "1e99"), {}, "'1e99' is not one"),
         ("a;outcome\n1.234;x\n5.678;y\n", {}, "cannot tell whether '1.234'"),
         (SEMICOLONS.replace("1,5", "1.5"), {}, "one kind of decimal mark"),
-        ("a,outcome\n<5,9\n" + "".join(f"{n},{n % 2}\n" for n in range(20)), {}, "'<5' is not"),
+        ("a,outcome\n<5,1\n" + "".join(f"{n / 2},{n % 2}\n" for n in range(20)), {}, "'<5' is not"),
         ("outcome\nx\ny\n", {}, "no column of numbers"),
         ("a,outcome\n", {}, "no row with a label"),
+        (CLEAN.replace(",ill", ',"ill', 1), {}, "row 3: a quote opens a cell and is not closed"),
+        (CLEAN.replace("Nord", '"Nord', 2), {}, "row 3: a quote opens"),
+        pytest.param(CLEAN + '1,2,"' + 2000 * ROWS, {}, "row 27: a quote opens", id="long quote"),
+        (workbook(a=FRAME, b=FRAME), {"name": "two.xlsx"}, "in both 'a' and 'b'"),
+        (workbook(a=FRAME)[:-99], {"name": "cut.xlsx"}, "cut.xlsx is a damaged workbook"),
     ],
+    ids=lambda value: "workbook" if isinstance(value, bytes) else str(value)[:30],
 )
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, content, options, message):
     with pytest.raises(FreeRiderError, match=message):
@@ -122,14 +140,22 @@ def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
         load(tmp_path, CLEAN)
 
 
-def test_a_column_of_names_is_left_out_with_a_warning(tmp_path, caplog):
-    table = patients(40).assign(name=[f"Patient {n}" for n in range(40)])
-    assert "name" not in load(tmp_path, table.to_csv()).encoding.columns
-    assert "left out the column 'name'" in caplog.text
+def test_a_cell_may_hold_line_breaks(tmp_path):
+    encoding = load(tmp_path, CLEAN.replace("Nord", '"Nord,\nside"')).encoding
+    assert encoding.columns["ward"] == ("nord, side", "süd")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "encoding"),
+    [("<2cm", "≥2cm", "utf-8"), ("décédé", "guéri", "cp1252"), ("良性", "≥2", "utf-8")],
+)
+def test_text_is_read_as_it_was_written(tmp_path, first, second, encoding):
+    content = CLEAN.replace("ill", first).replace("well", second).encode(encoding)
+    assert set(load(tmp_path, content).encoding.classes) == {first, second}
 
 
 def test_a_file_for_each_site_is_the_same_as_a_column_of_sites(tmp_path):
-    table = patients(60).replace("Zürich <b>", "Zürich")
+    table = patients(90).replace("Zürich <b>", "Zürich")
     one = load(tmp_path / "one", table.to_csv(), site="hospital")
     first, second, third = (rows.drop(columns="Hospital") for _, rows in table.groupby("Hospital"))
     first.to_parquet(tmp_path / "007.parquet")
