@@ -12,9 +12,11 @@ from flwr_freerider.client.trainers import ALGORITHMS
 from flwr_freerider.detection import DETECTORS, WEF
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.plugins import is_plugin
+from flwr_freerider.task.sources import has_named_sites
 
 MAX_CLIENTS = 100_000
 NAMED_SETS = ("digits", "mnist", "fashion-mnist", "cifar10")
+UNSTATED = "auto"  # `free-riders` under `flwr run`, which passes every key
 
 
 class RunConfig(BaseModel):
@@ -55,7 +57,9 @@ class RunConfig(BaseModel):
     clients: int = Field(10, ge=1, le=MAX_CLIENTS, description="clients, riders included")
     fraction: float = Field(1.0, gt=0, le=1, description="part of the clients sampled each round")
     rounds: int = Field(20, ge=1, description="rounds of training")
-    free_riders: int = Field(1, ge=0, description="how many of the clients ride")
+    free_riders: int = Field(
+        1, ge=0, description="how many of the clients ride; of named sites, none unless asked"
+    )
     attack: str = Field(
         "linear", description=f"one or more, with commas, of {', '.join(ATTACKS)} or module:name"
     )
@@ -146,6 +150,19 @@ class RunConfig(BaseModel):
         riders = [attack_named(name.strip()) for name in names]
         twins = any(isinstance(rider, Twin) for rider in riders)
         return options | {"collude": True} if twins else options
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_sites_ride_only_when_asked(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """Or a real hospital would be shown as convicted. To name an attack is to ask."""
+        if options.get("free-riders") == UNSTATED:
+            is_asked = options.get("attack", "linear") != "linear"
+        elif options.keys() & {"free-riders", "free_riders"}:
+            return options
+        else:
+            is_asked = "attack" in options
+        data = (str(options.get(key, "")) for key in ("dataset", "label", "site"))
+        return options | {"free-riders": int(is_asked or not has_named_sites(*data))}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

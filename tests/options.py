@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from flwr_freerider.config import RunConfig
+from flwr_freerider.config import UNSTATED, RunConfig
 
 ROOT = Path(__file__).parents[1]
 # Each file's block, from its first line to the next empty one
@@ -14,7 +14,7 @@ MANUAL = ROOT / "docs" / "simulation.md", "| Option | Default | Meaning |"
 
 def up_to_date() -> dict[Path, str]:
     """What each file should hold."""
-    defaults = RunConfig().options() | {"clients": 0}
+    defaults = RunConfig().options() | {"clients": 0, "free-riders": UNSTATED}
     keys = [f"{key} = {json.dumps(value)}" for key, value in defaults.items()]
     rows = ["|---|---|---|", *map(_row, RunConfig.model_fields.values())]
     return dict([_with_block(*PROJECT, keys), _with_block(*MANUAL, rows)])

@@ -6,7 +6,7 @@ from tests.options import ROOT, up_to_date
 
 def test_flwr_run_has_the_same_keys_and_defaults_as_the_command_line():
     keys = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["flwr"]["app"]["config"]
-    assert keys == RunConfig().options() | {"clients": 0}
+    assert keys == RunConfig().options() | {"clients": 0, "free-riders": "auto"}
 
 
 def test_the_copies_of_the_options_are_up_to_date():

@@ -22,7 +22,7 @@ from flwr_freerider.report.page.script import SCRIPT
 from flwr_freerider.report.page.style import STYLE
 from flwr_freerider.report.records import records_json
 from flwr_freerider.report.spreadsheet import dump_csv
-from flwr_freerider.report.view import RunView
+from flwr_freerider.report.view import SIMULATED_RIDING, RunView
 from flwr_freerider.storage import replacing
 from flwr_freerider.text import counted, printable, sentence, spans
 
@@ -73,7 +73,12 @@ def _template() -> Template:
     # The page's policy lets this one script run, and no other.
     script_hash = base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()
     parts = {"STYLE": Markup(STYLE), "SCRIPT": Markup(SCRIPT), "SCRIPT_HASH": script_hash}
-    words = {"SIGNS": SIGNS, "meanings": meanings, "frame": charts}
+    words = {
+        "SIGNS": SIGNS,
+        "meanings": meanings,
+        "frame": charts,
+        "SIMULATED_RIDING": SIMULATED_RIDING,
+    }
     return environment.from_string(PAGE, parts | words)
 
 

@@ -31,14 +31,16 @@ def dump_csv(view: RunView, file: IO[bytes]) -> None:
         last_rounds[entry.node_id] = entry.round
     scores = sorted(names)
     columns = [*COLUMNS, *["truth"] * (view.attacks is not None), *STANDING_COLUMNS]
-    columns += [f"score {name}" if name in columns else _text(name) for name in scores]
+    last = ["riding"] if view.attacks else []
+    columns += [f"score {name}" if name in columns + last else _text(name) for name in scores]
     # Without the byte-order mark, Excel does not read UTF-8.
     stream = io.TextIOWrapper(file, "utf-8-sig", newline="")
     writer = csv.writer(stream)
-    writer.writerow(columns)
+    writer.writerow(columns + last)
     for entry in view.entries():
         node = str(entry.node_id)
         truth = [] if view.attacks is None else [_text(view.attacks.get(entry.node_id, "honest"))]
+        riding = ["simulated" * (entry.node_id in view.attacks)] if view.attacks else []
         is_last = entry.round == last_rounds[entry.node_id]
         writer.writerow(
             [
@@ -55,6 +57,7 @@ def dump_csv(view: RunView, file: IO[bytes]) -> None:
                 _text(view.reason(entry.node_id)) if is_last else "",
                 _text(entry.excuse),
                 *(_number(entry.scores.get(name)) for name in scores),
+                *riding,
             ]
         )
     stream.detach()

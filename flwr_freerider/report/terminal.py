@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.report.entry import CheckTally, DrillResult
 from flwr_freerider.report.meanings import BY_URGENCY, abstentions, always_ran
+from flwr_freerider.report.view import SIMULATED_RIDING
 from flwr_freerider.text import counted, natural, printable
 
 MOST_ROWS = 25
@@ -26,13 +27,14 @@ def print_round(row: Mapping[str, float], rounds: int) -> None:
     )
 
 
-def print_summary(summary: Summary, folder: Path) -> None:
+def print_summary(summary: Summary, folder: Path | None) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if summary["standings"]:
         console.print(_clients(summary))
     for line in [*_standings(summary), *_checks(summary), *_drill(summary), *_outcome(summary)]:
         console.print(printable(line), soft_wrap=True)
-    console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
+    if folder:
+        console.print(printable(f"Report: {folder / 'report.html'}"), soft_wrap=True)
 
 
 def _clients(summary: Summary) -> Table:
@@ -54,7 +56,7 @@ def _clients(summary: Summary) -> Table:
         elif standing != Standing.UNDECIDED and names.get(node):
             who.append(node)
         if node in attacks:
-            truth = f"\nrider ({printable(attacks[node])})"
+            truth = f"\nsimulated rider ({printable(attacks[node])})"
         elif is_simulated and standing == Standing.CONVICTED:
             truth = "\nbut HONEST"
         score = str(WorkScore(**work)) if work else ""
@@ -94,6 +96,8 @@ def _drill(summary: Summary) -> Iterator[str]:
 def _outcome(summary: Summary) -> Iterator[str]:
     """A share of nothing is left out: precision with no verdict, and recall with no rider."""
     riders, named = summary.get("true_free_riders"), summary["verdicts"]
+    if riders:
+        yield SIMULATED_RIDING
     if riders is not None:
         shares = ["precision"] * bool(named) + ["recall"] * bool(riders)
         figures = [f"{name} {summary[name]:.3f}" for name in shares]

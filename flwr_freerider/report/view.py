@@ -8,6 +8,11 @@ from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.events import Pardoned
 from flwr_freerider.report.entry import CheckTally, DrillResult, Entry
 
+SIMULATED_RIDING = (
+    "The riding was simulated: this run chose its riders, so it says nothing of any real site's "
+    "conduct."
+)
+
 
 @dataclass(frozen=True)
 class RunView:

@@ -11,13 +11,14 @@ from flwr.common import log
 from flwr.serverapp import Grid, ServerApp
 from pydantic import TypeAdapter
 
-from flwr_freerider.config import RunConfig
+from flwr_freerider.config import MAX_CLIENTS, RunConfig
 from flwr_freerider.console import escape_what_the_console_lacks
 from flwr_freerider.deploy.deadline import PunctualGrid
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.terminal import print_summary
 from flwr_freerider.server.federation import Federation
 from flwr_freerider.server.run_folder import RunFolder
+from flwr_freerider.text import printable
 
 app = ServerApp()
 
@@ -32,10 +33,10 @@ def main(grid: Grid, context: Context) -> None:
         grid = PunctualGrid(grid)
     else:
         stated = options.pop("clients")
-        RunConfig.parse(options | {"clients": stated or options["free-riders"] or 1})
+        RunConfig.parse(options | {"clients": stated or MAX_CLIENTS})
         partitions = _simulated_nodes(grid, int(stated))
         config = RunConfig.parse(options | {"clients": len(partitions)})
-    federation = Federation(config)
+    federation = Federation(config, saved=RunFolder.saved_task(config))
     federation.enrol(partitions)
     folder = RunFolder.open(config)
     federation.pool = folder.path / "pool" if config.collude else None
@@ -84,7 +85,7 @@ def _account_for_round(federation: Federation) -> None:
     if round == 1 and absences and len(absences) == len(entries):
         raise FreeRiderError(f"no node finished round 1. {absences[0]}")
     for absence in absences:
-        log(WARNING, "Round %d: %s", round, absence)
+        log(WARNING, "Round %d: %s", round, printable(absence))
     accuracy = federation.history[-1]["accuracy"]
     log(INFO, "Round %d of %d: accuracy %.4f", round, federation.config.rounds, accuracy)
 

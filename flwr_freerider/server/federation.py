@@ -25,16 +25,22 @@ from flwr_freerider.task.encoding import Encoding
 from flwr_freerider.task.models import Architecture, accuracy, output_layer
 from flwr_freerider.task.own_data import version_1_encoding
 from flwr_freerider.task.partitions import share_out
+from flwr_freerider.task.saved import SavedTask
 
 
 class Federation:
     """Making one checks the data and the model, so a bad run fails before any training."""
 
-    def __init__(self, config: RunConfig, detector: Detector | None = None) -> None:
+    def __init__(
+        self, config: RunConfig, detector: Detector | None = None, saved: SavedTask | None = None
+    ) -> None:
         self.config = config
-        self.dataset = dataset_of(config)
+        self.dataset = dataset_of(config, saved)
+        self._began_before_version_3 = bool(saved and saved.began_before_version_3)
         if not config.deployment:
-            share_out(config)
+            if saved and self.dataset.sites:
+                saved.check_sites(config.dataset, self.dataset.site_checksums)
+            share_out(config, saved)
         self.architecture = Architecture(
             config.model, self.dataset.input_shape, self.dataset.classes, config.projection_dim
         )
@@ -142,6 +148,7 @@ class Federation:
             "round_seconds": [row["seconds"] for row in self.history],
             "verdicts": {str(node): report.verdicts[node] for node in accused},
             "attacks": {str(node): attack for node, attack in riders.items()},
+            "riding": "simulated" if riders else None,
             "history": self.history,
         }
 
@@ -149,6 +156,8 @@ class Federation:
         return {
             "weights": list(self.weights.items()),
             "encoding": self.dataset.encoding.model_dump(),
+            "sites": list(self.dataset.site_checksums.items()),
+            "began_before_version_3": self._began_before_version_3,
             "history": self.history,
             "partitions": list(self.partitions.items()),
             "guard": self.guard._gatekeeper.state(),
@@ -170,12 +179,22 @@ class Federation:
         if "encoding" not in state:
             return now if self.config.dataset in NAMED_SETS else version_1_encoding(self.dataset)
         saved = Encoding(**state["encoding"])
-        if (saved.classes, saved.columns) != (now.classes, now.columns):
+        if (saved.classes, saved.columns.keys()) != (now.classes, now.columns.keys()):
             raise FreeRiderError(
-                f"this run cannot go on: the classes, columns or categories of "
-                f"{self.config.dataset} have changed since it began"
+                f"this run cannot go on: the classes or columns of {self.config.dataset} have "
+                "changed since it began"
             )
-        return saved
+        return now.model_copy(update={"mean": saved.mean, "std": saved.std})
+
+
+def saved_task(state: State) -> SavedTask:
+    """From a federation's state. Version 2 has its sites' names only in the guard's report."""
+    names = [(name, None) for _, name in state["guard"]["report"]["names"]]
+    return SavedTask(
+        encoding=state.get("encoding"),
+        sites=dict(state.get("sites", names)),
+        began_before_version_3=state.get("began_before_version_3", True),
+    )
 
 
 def _take_reports(replies: list[Message]) -> dict[int, np.ndarray]:

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from flwr_freerider.config import RunConfig
+from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import Entry
-from flwr_freerider.server.federation import Federation
+from flwr_freerider.server.federation import Federation, saved_task
 from flwr_freerider.storage import (
     FORMAT_VERSION,
     State,
@@ -23,6 +23,7 @@ from flwr_freerider.storage import (
     write_state,
 )
 from flwr_freerider.strategies.migration import migrated
+from flwr_freerider.task.saved import SavedTask
 
 CHECKPOINT_FORMAT = "checkpoint"
 MAY_CHANGE_ON_RESUME = {"out", "resume", "rounds", "round-timeout", "names", "device", "data-dir"}
@@ -46,6 +47,16 @@ class RunFolder:
             raise FreeRiderError(f"cannot make {folder.path}: {error.strerror}") from error
         return folder
 
+    @classmethod
+    def saved_task(cls, config: RunConfig) -> SavedTask | None:
+        """How a run that is to go on has read the user's data so far."""
+        folder = cls(Path(config.out).expanduser().absolute())
+        is_begun = config.resume and config.out and (folder.path / "checkpoint.npz").exists()
+        if not is_begun or config.dataset in NAMED_SETS:
+            return None
+        folder._check_same_run(config)
+        return saved_task(folder._checkpoint()["federation"])
+
     def config(self) -> RunConfig:
         saved = read_json(self.path / "config.json")
         return RunConfig.parse({key: saved[key] for key in saved if key != "format_version"})
@@ -55,7 +66,7 @@ class RunFolder:
         if not (self.path / "checkpoint.npz").exists():
             self._write_config(federation.config)
             return {}
-        state = read_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT, _migrated)
+        state = self._checkpoint()
         federation.restore(state["federation"])
         self._write_config(federation.config)
         # The run may have died between saving a round and writing its lines.
@@ -89,6 +100,9 @@ class RunFolder:
         self._write_json("summary.json", federation.summary())
         (self.path / "progress.json").unlink(missing_ok=True)
         write_html(read_folder(self.path), self.path / "report.html")
+
+    def _checkpoint(self) -> State:
+        return read_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT, _migrated)
 
     def _create(self, config: RunConfig) -> None:
         if self.path.is_file() or (self.path.exists() and any(self.path.iterdir())):
@@ -132,7 +146,8 @@ def _migrated(checkpoint: State, version: int) -> State:
 
 
 def _lines(federation: Federation, entries: Iterable[Entry]) -> Iterable[bytes]:
-    names = federation.guard.report.names
+    names, riders = federation.guard.report.names, federation.true_riders
     for entry in entries:
         identity = {"node_id": str(entry.node_id), "name": names.get(entry.node_id, "")}
-        yield json.dumps(vars(entry) | identity).encode() + b"\n"
+        riding = {"riding": "simulated"} if entry.node_id in riders else {}
+        yield json.dumps(vars(entry) | identity | riding).encode() + b"\n"

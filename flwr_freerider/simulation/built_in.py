@@ -13,15 +13,16 @@ from flwr_freerider.simulation.clients import Call, Clients
 from flwr_freerider.simulation.flower_internals import quick_replies
 from flwr_freerider.task.datasets import dataset_of
 from flwr_freerider.task.partitions import share_out
+from flwr_freerider.task.saved import SavedTask
 
 
 class BuiltInClients(Clients):
     """Its arrays reach Ray's workers through the object store, so they share one copy."""
 
-    def __init__(self, config: RunConfig) -> None:
+    def __init__(self, config: RunConfig, saved: SavedTask | None = None) -> None:
         self._config, self._riders = config, config.riders()
-        self._dataset = dataset_of(config)
-        shares = share_out(config)
+        self._dataset = dataset_of(config, saved)
+        shares = share_out(config, saved)
         self._rows = np.concatenate(shares)
         self._starts = np.cumsum([0, *map(len, shares)])
         self.train = trainer_for(config)

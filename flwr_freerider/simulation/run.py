@@ -32,11 +32,12 @@ def simulate(
         raise FreeRiderError("device is cuda, but PyTorch finds no GPU")
     if gpu and not ray_address and workers is None:
         workers = min(available_cores(), WORKERS_A_GPU * torch.cuda.device_count())
-    federation = Federation(config)
+    saved = RunFolder.saved_task(config)
+    federation = Federation(config, saved=saved)
     check_memory(
         federation, 0 if ray_address else available_cores() if workers is None else workers
     )
-    clients = BuiltInClients(config)
+    clients = BuiltInClients(config, saved)
     grid = SimulationGrid(
         clients, config.clients, workers=workers, ray_address=ray_address, gpu=gpu
     )

@@ -18,8 +18,8 @@ def test_a_version_1_run_keeps_its_unscaled_inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/version1", tmp_path / "old"))
     jobs = []
 
-    def watched(config):
-        clients = BuiltInClients(config)
+    def watched(config, saved):
+        clients = BuiltInClients(config, saved)
         train, clients.train = clients.train, lambda own: jobs.extend(own) or train(own)
         return clients
 

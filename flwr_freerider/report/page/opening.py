@@ -46,6 +46,7 @@ content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{{ SC
 <header>
 <p class="aside">Free-rider report {{ caption }}</p>
 <h1>{{ headline }}</h1>
+{% if view.attacks %}<p class="notice">{{ SIMULATED_RIDING }}</p>{% endif %}
 {% if not view.finished %}
 <p id="unfinished" class="notice"><b>This run is unfinished.</b> It has played
 {{ digest.rounds|length }} of {{ settings.get("rounds", "its") }} rounds, and the verdicts may

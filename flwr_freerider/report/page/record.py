@@ -7,6 +7,7 @@ RECORD = """
 <button id="print" class="button">Print this record</button></nav>
 <p class="aside">Free-rider report {{ caption }}{{ " · unfinished" if not view.finished }}</p>
 <h1><bdi id="record-name" tabindex="-1"></bdi></h1>
+{% if view.attacks %}<p class="notice">{{ SIMULATED_RIDING }}</p>{% endif %}
 <p class="aside"{{ " hidden" if audited }}>Node <span id="record-id"></span></p>
 <p id="record-standing"></p>
 <p id="record-meanings">
