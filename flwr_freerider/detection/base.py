@@ -112,7 +112,7 @@ class Detector(ABC):
         return Assessment(Standing.CONVICTED, verdict) if verdict else Assessment()
 
     def ask(self, node_id: int) -> int | None:
-        """The number of the damaged model that this client is now sent, or None for the true one."""
+        """The number of the damaged model to send this client now, or None for the true one."""
         return None
 
     def forget(self, node_id: int) -> None:  # noqa: B027

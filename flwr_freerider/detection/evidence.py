@@ -32,6 +32,13 @@ class Strike:
 
 
 @dataclass(frozen=True)
+class Drowned(Strike):
+    """Noise so loud that a real update may lie under it. It is kept once training shows there."""
+
+    convicts: bool = False
+
+
+@dataclass(frozen=True)
 class Abstain:
     """The check cannot tell, and why.
 
@@ -89,7 +96,6 @@ class Work:
         usual: What its peers score.
         peers: How many of them sent updates to compare it with.
         lack: Why the update cannot count as work, if there is a plain cause.
-        hidden: It may hold work that the score cannot see.
     """
 
     score: float = 0.0
@@ -97,7 +103,13 @@ class Work:
     usual: float = 0.0
     peers: int = 0
     lack: str = ""
-    hidden: bool = False
 
 
-Evidence = PValue | Strike | Abstain | Work | Replay | NoTraining
+@dataclass(frozen=True)
+class Aligned:
+    """How much an update that the work score cannot read bears on its peers', as a z for noise."""
+
+    z: float
+
+
+Evidence = PValue | Strike | Abstain | Work | Replay | NoTraining | Aligned

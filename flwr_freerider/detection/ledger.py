@@ -10,6 +10,8 @@ from flwr_freerider.detection import betting
 from flwr_freerider.detection.base import ROUNDS_CITED, Finding
 from flwr_freerider.detection.evidence import (
     Abstain,
+    Aligned,
+    Drowned,
     Evidence,
     Idle,
     NoTraining,
@@ -30,6 +32,7 @@ MOST_IN_A_ROUND = 0.8  # of the evidence that convicts, so that one round never 
 PROBATION = 3  # clean updates, before which a forgery brings a conviction for silence back
 REQUIRED = "This federation requires evidence of work."
 ALL_LEFT_OUT = "Every update that it has sent was left out."
+UNDER_NOISE = Abstain("its update looked like noise, but training shows under it", "under-noise")
 TRAINING_SHOWS = Abstain("its update held a global step, but may hold training too", "momentum")
 
 
@@ -101,6 +104,7 @@ class Ledger:
     def enter(self, round: int, node_id: int, evidence: Mapping[str, Evidence]) -> Finding:
         """Take one round's evidence on a client, by check, and say what it means for the update."""
         record = self._records[node_id] = self._records.get(node_id) or Record()
+        evidence = _training_outranks_noise(evidence, record.work)
         evidence = _training_outranks_replay(evidence, record.work.standing)
         said = list(evidence.values())
         strikes = [one for one in said if isinstance(one, Strike) and one.convicts]
@@ -196,6 +200,20 @@ class Ledger:
         """The n-th account to open is allowed rate / (n(n+1)) or less, which sums to the rate."""
         accounts = max(1, self._accounts)
         return math.log(accounts * (accounts + 1) / self._rate)
+
+
+def _training_outranks_noise(
+    evidence: Mapping[str, Evidence], work: WorkRecord
+) -> Mapping[str, Evidence]:
+    """It adds the round's alignment to the record. Any update without one counts as none."""
+    z = next((one.z for one in evidence.values() if isinstance(one, Aligned)), None)
+    if z is not None or (
+        work.alignment and not any(isinstance(e, Idle) for e in evidence.values())
+    ):
+        work.add_alignment(z or 0.0)
+    if not work.is_aligned:
+        return evidence
+    return {name: UNDER_NOISE if isinstance(e, Drowned) else e for name, e in evidence.items()}
 
 
 def _training_outranks_replay(

@@ -8,7 +8,7 @@ from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.text import sentence
 
 FADE = 0.93  # so that work long ago does not vouch for a client now
-SURE = 3.5  # standard errors
+SURE, ALIGNED = 3.5, 3.0  # standard errors
 FEWEST_ROUNDS, PATIENCE = 3, 6
 # Shares of the peers' usual score. Forgeries can leave a trace, so being above 0 is not enough.
 WORKING, STILL_WORKING, UNPROVEN = 0.5, 0.35, 0.28
@@ -28,6 +28,8 @@ class WorkRecord:
     variance: float = 0.0
     worked: int = -GRACE  # the latest of its rounds in which it was working
     lack: str = ""
+    alignment: float = 0.0
+    alignment_variance: float = 0.0
     status: str = Standing.UNDECIDED
 
     @property
@@ -40,6 +42,15 @@ class WorkRecord:
             return None
         return WorkScore(self.own / self.weight, math.sqrt(self.variance) / self.weight)
 
+    @property
+    def is_aligned(self) -> bool:
+        """Whether its updates hold training that the score cannot see."""
+        return not self.lack and self.alignment > ALIGNED * math.sqrt(self.alignment_variance)
+
+    def add_alignment(self, z: float) -> None:
+        self.alignment = FADE * self.alignment + z
+        self.alignment_variance = FADE**2 * self.alignment_variance + 1
+
     def add(self, evidence: list[Work], *, forged: bool) -> None:
         measured = next((one for one in evidence if one.error), None)
         if measured is None:
@@ -51,10 +62,6 @@ class WorkRecord:
         self.own = FADE * self.own + weight * (0 if self.lack or forged else measured.score)
         self.usual = FADE * self.usual + weight * measured.usual
         self.variance = FADE**2 * self.variance + weight
-        if measured.hidden and not (self.lack or forged):
-            self.worked = self.rounds
-            if self.standing == Standing.UNPROVEN:
-                self.status = Standing.UNDECIDED
         self.status = self._weighed(measured.peers)
         if self.standing == Standing.WORKING:
             self.worked = self.rounds
@@ -74,6 +81,8 @@ class WorkRecord:
             return Standing.WORKING
         if self.rounds >= FEWEST_ROUNDS and self.own > max(WORKING * self.usual, sure):
             return Standing.WORKING
+        if self.is_aligned:
+            return Standing.UNDECIDED
         # The peers must show their work, and the client surely less.
         shown = self.usual > max(sure, WEAKEST_PEERS * self.weight, self.own + 0.8 * sure)
         due = self.rounds >= max(PATIENCE, self.worked + GRACE) and peers >= FEWEST_PEERS

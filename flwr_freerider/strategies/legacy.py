@@ -48,7 +48,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         self, server_round: int, parameters: Parameters, client_manager: ClientManager
     ) -> list[tuple[ClientProxy, FitIns]]:
         self._heed_privacy()
-        # Only the replies show whether a run uses secure aggregation, which needs one model for all.
+        # Only the replies show that a run uses secure aggregation, which needs one model for all.
         self._gatekeeper.may_be_summed |= server_round == 1 or not self._has_aggregated
         # Privacy accounting assumes the sample's size and the population that it is drawn from.
         visible = self._visible(client_manager, hide=not self._privacy())

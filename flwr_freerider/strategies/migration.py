@@ -8,7 +8,6 @@ from flwr_freerider.detection.betting import BETS
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.storage import State
 
-
 SILENCE = (
     "it returned the model that it was sent, unchanged",
     "it returned the model that it was sent, only scaled or shifted",

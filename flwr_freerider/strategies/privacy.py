@@ -68,8 +68,8 @@ class Privacy:
     def unsteered(self, offer: list[Reply]) -> Iterator[None]:
         """Make adaptive clipping move its norm as the real replies alone would.
 
-        It steers by the share of replies that were clipped, which no stand-in is. This only rescales
-        its noisy count, so the guarantee stays whole.
+        It steers by the share of replies that were clipped, which no stand-in is. This only
+        rescales its noisy count, so the guarantee stays whole.
         """
         real = sum(not reply.is_stand_in for reply in offer) / max(1, len(offer))
         target = next((name for name in TARGET_SHARES if hasattr(self.wrapper, name)), None)

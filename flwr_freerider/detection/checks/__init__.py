@@ -1,5 +1,6 @@
 """The default detector's checks. A new one is a file here and a line in `built_in`."""
 
+from flwr_freerider.detection.checks.alignment import Alignment
 from flwr_freerider.detection.checks.base import Check
 from flwr_freerider.detection.checks.direction import Direction
 from flwr_freerider.detection.checks.noise import Noise
@@ -29,6 +30,7 @@ def built_in(
         Repeat(),
         NothingNew(questions),
         Twins(),
+        Alignment(),
         EvidenceOfWork(),
         Unusual(output_layer=output_layer, seed=seed, flags=not noisy_clients),
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from flwr_freerider.detection import white_updates as white
 from flwr_freerider.detection.checks.base import Answer, CheckWithMemory
 from flwr_freerider.detection.coherence import FEWEST_WEIGHTS
-from flwr_freerider.detection.evidence import Abstain, Evidence, NoTraining, Strike
+from flwr_freerider.detection.evidence import Abstain, Drowned, Evidence, NoTraining, Strike
 from flwr_freerider.detection.geometry import orthonormal, spread_evenly
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.round import Round
@@ -139,7 +139,7 @@ class Noise(CheckWithMemory[Habits]):
         # In one layer, the more examples an update is made of, the more it is like noise.
         outsized = lone and round.examples[suspect.row] > 3 * round.examples[peers].max()
         if loud or outsized or is_private or client.loud_until >= round.number:
-            return Strike(f"{SEEN} that may hide a real update", figures, convicts=False)
+            return Drowned(f"{SEEN} that may hide a real update", figures)
         return Strike(SEEN, figures)
 
 

@@ -1,7 +1,7 @@
 """A reply with nothing new in it: a rider's echo, or an honest client with nothing to learn.
 
-The two replies are the same, so no rule about the past can tell them apart. A question can. A client
-that trains, or that keeps the better of two models, has something to gain from a damaged model.
+The two replies are the same, so no rule about the past can tell them apart. A question can. A
+client that trains, or that keeps the better of two models, gains from repairing a damaged one.
 """
 
 from dataclasses import dataclass, field

@@ -13,7 +13,7 @@ from flwr_freerider.detection.evidence import Abstain, Evidence, Idle, Strike
 from flwr_freerider.detection.geometry import length, unit
 from flwr_freerider.detection.round import SKETCH, Round, sketched
 
-UPDATES_KEPT = 10
+UPDATES_KEPT, FEWEST_CHANGES = 10, 8
 SAME = 1e-3  # the distance between two directions
 # Honest updates turn about as far as the model moves. A repeat turns this many times less.
 REPEATED, WITNESS = 100, 3
@@ -88,5 +88,11 @@ def _extended(sketches: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def _is_signs(round: Round, row: int) -> bool:
-    rows = [layer.unit[row] for layer in round.moving_layers]
-    return all(np.abs(row).sum() ** 2 >= 0.98 * np.count_nonzero(row) for row in rows)
+    """As a sign-only update is, or one so small that rounding leaves only last digits of it."""
+    layers = round.moving_layers
+    changed = sum(layer.density[row] * layer.weights for layer in layers)
+    return changed < FEWEST_CHANGES or all(
+        np.abs(layer.unit[row]).sum() ** 2 >= 0.98 * np.count_nonzero(layer.unit[row])
+        or layer.length[row] <= layer.precision[row] * layer.sent_length[row]
+        for layer in layers
+    )

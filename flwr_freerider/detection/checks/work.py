@@ -11,18 +11,15 @@ import numpy as np
 
 from flwr_freerider.detection.checks.base import Answer, Check
 from flwr_freerider.detection.evidence import Abstain, Evidence, Idle, Work
-from flwr_freerider.detection.geometry import length, ratio, spread_evenly, unit
-from flwr_freerider.detection.layer import Layer
+from flwr_freerider.detection.geometry import length, ratio, unit
 from flwr_freerider.detection.peers import Bank, largest_group
 from flwr_freerider.detection.resemblance import Resemblance
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.standing import Standing
-from flwr_freerider.detection.weights import is_trainable
 from flwr_freerider.storage import State
 
 FEWEST_CLIENTS, FEWEST_DIMENSIONS, SMALLEST_LAYER = 4, 6, 8
 LITTLE_OF_ITS_OWN = 0.4  # of the peers' usual share
-ALIGNED, MOST_PEERS = 8.0, 8  # a mean of z², which is 1 for noise
 
 
 class EvidenceOfWork(Check):
@@ -47,13 +44,11 @@ class EvidenceOfWork(Check):
         if not np.isfinite(errors).all():
             return Abstain("there are too few updates to compare with yet", routine=True)
         usual = float(np.median(scores[candidates])) if candidates.any() else 0.0
-        hidden = _partial_and_aligned(round, layers, np.flatnonzero(candidates))
         # A client that skips a round honestly has shown nothing either way.
         answer: list[Evidence | None] = [None] * len(round)
         for row in np.flatnonzero(~round.received(Idle)).tolist():
             peers = len(banked) - (round.nodes[row] in banked)
-            score, error = float(scores[row]), float(errors[row])
-            answer[row] = Work(score, error, usual, peers, hidden=bool(hidden[row]))
+            answer[row] = Work(float(scores[row]), float(errors[row]), usual, peers)
         return answer
 
     def forget(self, node_id: int) -> None:
@@ -89,27 +84,3 @@ class EvidenceOfWork(Check):
         # only an update with as much of its own as its peers' gets credit for such resemblance.
         scores = individual + own**4 * (whole - individual)
         return scores * np.minimum(own / LITTLE_OF_ITS_OWN, 1), errors
-
-
-def _partial_and_aligned(round: Round, layers: list[Layer], peers: np.ndarray) -> np.ndarray:
-    """A client that freezes layers or sends few weights leaves too little to compare across layers.
-
-    What it does send must still bear on its peers' updates, as noise does not.
-    """
-    found = round.fresh & round.in_any_layer([layer.density < 0.5 for layer in layers])
-    if not found.any():
-        return np.asarray(found)
-    model = round.updates[0].sent
-    vectors = [key for key in model if model[key].ndim == 1 and is_trainable(key, model[key])]
-
-    def changes(rows: np.ndarray) -> np.ndarray:
-        small = [[round.updates[row].delta(key)[:256] for key in vectors] for row in rows.tolist()]
-        blocks = [layer.unit[rows] * layer.length[rows, None] for layer in layers]
-        return np.hstack([*blocks, *map(np.array, zip(*small, strict=True))])
-
-    rows, peers = np.flatnonzero(found), spread_evenly(peers, MOST_PEERS)
-    own, theirs = changes(rows), changes(peers)
-    others = np.not_equal.outer(rows, peers)
-    squares = ratio((own @ theirs.T) ** 2, own**2 @ theirs.T**2) * others
-    found[rows] = squares.sum(axis=1) > ALIGNED * others.sum(axis=1)
-    return np.asarray(found)
