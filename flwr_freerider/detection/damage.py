@@ -94,4 +94,4 @@ def _biases(model: Weights, head: str) -> list[str]:
 
 def _within_range(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     limit = float(np.finfo(dtype).max)
-    return np.clip(array, -limit, limit).astype(dtype)
+    return np.asarray(np.clip(array, -limit, limit), dtype)

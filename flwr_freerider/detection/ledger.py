@@ -205,11 +205,10 @@ class Ledger:
 def _training_outranks_noise(
     evidence: Mapping[str, Evidence], work: WorkRecord
 ) -> Mapping[str, Evidence]:
-    """It adds the round's alignment to the record. Any update without one counts as none."""
+    """It adds the round's alignment to the record, in which an update without one counts as 0."""
     z = next((one.z for one in evidence.values() if isinstance(one, Aligned)), None)
-    if z is not None or (
-        work.alignment and not any(isinstance(e, Idle) for e in evidence.values())
-    ):
+    is_idle = any(isinstance(one, Idle) for one in evidence.values())
+    if z is not None or (work.alignment and not is_idle):
         work.add_alignment(z or 0.0)
     if not work.is_aligned:
         return evidence

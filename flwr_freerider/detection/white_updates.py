@@ -111,16 +111,25 @@ def span_of_rests(round: Round, layer: Layer, peers: np.ndarray) -> np.ndarray:
 
 
 def lie_on_noise(layers: list[Layer], rows: np.ndarray) -> np.ndarray:
-    """Noise sets a flat floor under an update's singular values, and training hardly lifts it."""
+    """Noise sets a flat floor under an update's singular values, and training hardly lifts it.
+
+    So does any multiple of a model that began at random, as in weight decay.
+    """
     found = np.ones(len(rows), bool)
     for layer in layers:
-        matrices = layer.unit[rows].reshape(-1, *layer.shape)[:, :32].astype(float)
-        noise = geometry.mixing(*matrices.shape[1:])[None].astype(float)
-        energies, white = (abs(np.linalg.eigvalsh(m @ m.mT)) for m in (matrices, noise))
-        heights = (energies / white)[:, : max(2, energies.shape[1] // 2)]
-        is_flat = heights.max(axis=1) < FLAT * heights.min(axis=1)
-        found &= is_flat & (heights.mean(axis=1) * white.sum() > THINNEST * energies.sum(axis=1))
+        whole = layer.unit[rows]
+        for updates in (whole, geometry.outside(whole, geometry.unit(layer.sent[:1]))):
+            found &= _have_floor(updates.reshape(-1, *layer.shape)[:, :32].astype(float))
     return found
+
+
+def _have_floor(matrices: np.ndarray) -> np.ndarray:
+    noise = geometry.mixing(*matrices.shape[1:])[None].astype(float)
+    energies, white = (abs(np.linalg.eigvalsh(m @ m.mT)) for m in (matrices, noise))
+    heights = (energies / white)[:, : max(2, energies.shape[1] // 2)]
+    is_flat = heights.max(axis=1) < FLAT * heights.min(axis=1)
+    is_thick = heights.mean(axis=1) * white.sum() > THINNEST * energies.sum(axis=1)
+    return np.asarray(is_flat & is_thick)
 
 
 def _updates_and_steps(round: Round, layer: Layer, peers: np.ndarray) -> np.ndarray:

@@ -33,8 +33,8 @@ def plain(text: str) -> str:
 def unified(texts: pd.Series) -> pd.Series:
     """Each cell in the commonest spelling of its value, or "" if it is missing.
 
-    >>> unified(pd.Series(["Y", "yes", "Yes", "N/A", "-"])).tolist()
-    ['yes', 'yes', 'yes', '', '']
+    >>> unified(pd.Series(["Y", "yes", "Yes", "no", "N/A"])).tolist()
+    ['yes', 'yes', 'yes', 'no', '']
     """
     found = list(texts.value_counts().groupby(plain).sum().sort_values(kind="stable").index)
     values = _values(found)

@@ -40,14 +40,14 @@ def skipping(skips):
     return lambda model, *when: model if skips(*when) else train(model, *when)
 
 
-def play(client=train, rounds=12, *, initial=None, sites=SITES, mods=(), **options):
+def play(client=train, rounds=12, *, initial=None, sites=SITES, mods=(), examples=(), **options):
     app = ClientApp(mods=list(mods))
 
     @app.train()
     def answer(message, context):
         when = context.node_config["partition-id"], message.content["config"]["server-round"]
         arrays = to_record(client(to_weights(message.content["arrays"]), *when))
-        metrics = MetricRecord({"num-examples": 50})
+        metrics = MetricRecord({"num-examples": dict(examples).get(when[0], 50)})
         return Message(RecordDict({"arrays": arrays, "metrics": metrics}), reply_to=message)
 
     random.seed(0)

@@ -1,81 +1,104 @@
-"""Echoes and honest pauses, which are the same reply."""
+"""Echoes and honest pauses, which are the same reply until the client is asked."""
 
 import numpy as np
 import pytest
 
-from flwr_freerider.detection.checks.nothing_new import FADED
-from tests.detection.sites import convicted_in, entries, play, skipping, standings, train
+from flwr_freerider.detection.checks.nothing_new import NOBODY_TRAINED
+from flwr_freerider.detection.default import TOO_SMALL
+from flwr_freerider.strategies.gatekeeper import CANNOT_ASK
+from tests.detection.sites import convicted_in, entries, network, play, skipping, standings, train
 from tests.strategies.models import Softmax
 
+ECHO = skipping(lambda site, _: site == 0)
 
-def test_a_client_that_never_trains_is_convicted_in_its_third_round():
-    report = play(skipping(lambda site, _: site == 0), 4)
-    assert convicted_in(report, 0) == 3
+
+def asked_in(report, site):
+    return [entry.round for entry in entries(report, site) if "damaged model" in entry.reason]
+
+
+def is_damaged(model):
+    ratio = np.linalg.norm(model["head"]) / np.linalg.norm(network()["head"])
+    return not 0.5 < ratio < 2
+
+
+@pytest.mark.parametrize("sites", [2, 8])
+def test_an_echo_is_idle_until_it_has_returned_three_damaged_models(sites):
+    report = play(ECHO, 6, sites=sites)
+    assert [entry.standing for entry in entries(report, 0)] == ["idle"] * 4 + ["convicted"] * 2
+    assert asked_in(report, 0) == [3, 4, 5]
     (verdict,) = report.verdicts.values()
-    assert verdict.startswith("In rounds 1 to 4 it returned the model that it was sent, unchanged.")
+    assert "contributed nothing at all. It was asked with 3 damaged models" in verdict
 
 
-def test_it_is_convicted_among_peers_that_skip_later_too():
-    report = play(skipping(lambda site, round: site == 0 or (round > 3 and (site + round) % 2)), 8)
-    assert [standing == "convicted" for standing in standings(report)] == [True] + [False] * 7
+def test_those_that_train_once_shield_neither_each_other_nor_an_echo():
+    report = play(skipping(lambda site, round: site == 0 or (site < 3 and round > 1)), 10)
+    assert [convicted_in(report, site) for site in range(4)] == [5, 9, 9, None]
 
 
-def test_a_tiny_first_update_buys_nothing():
-    def client(model, site, round):
-        trained = train(model, site, round)
-        share = 1 if site else 1e-3 * (round == 1)
-        return {key: value + share * (trained[key] - value) for key, value in model.items()}
-
-    assert convicted_in(play(client, 5), 0) == 4
-
-
-def test_one_that_stops_for_good_alone_is_idle_until_its_pause_is_over():
-    report = play(skipping(lambda site, round: site == 0 and round > 3))
-    later = entries(report, 0)[3:]
-    assert [(e.standing, e.excuse, e.status) for e in later[:4]] == [
-        ("idle", "pause", "excluded")
-    ] * 4
-    assert convicted_in(report, 0) == 10
-
-
-def test_several_that_stop_are_idle_and_left_out_but_not_under_monitor():
-    client = skipping(lambda site, round: site < 2 and round > 3)
-    for action, status in [("exclude", "excluded"), ("monitor", "kept")]:
-        report = play(client, 14, action=action)
-        assert standings(report)[:2] == ["idle", "idle"] and not report.free_riders
-        last = entries(report, 0)[-1]
-        assert (last.status, last.excuse, last.flagged) == (status, "peers-skip", False)
-
-
-def test_a_peer_that_paused_once_excuses_one_that_stops():
-    report = play(skipping(lambda site, round: round > 3 if site == 0 else site + round == 4), 14)
-    assert standings(report)[0] == "idle"
-
-
-def test_fading_excuses_a_client_until_the_excuse_expires():
-    def client(model, site, round):
-        trained = train(model, site, round)
-        share = 1 if site else 0.04 ** (round > 1) * (round < 4)
-        return {key: value + share * (trained[key] - value) for key, value in model.items()}
-
-    report = play(client, 3 + FADED.rounds + 3, sites=6)
-    assert {entry.excuse for entry in entries(report, 0)[3 : 3 + FADED.rounds]} == {"faded"}
-    assert convicted_in(report, 0) == 3 + FADED.rounds + 3
-
-
-def test_a_model_of_one_layer_may_fit_a_client_exactly():
+def test_one_that_stops_is_convicted_on_a_model_of_one_layer_too():
     def client(model, site, round):
         stops = site == 0 and round > 2
         return model if stops else Softmax().fit(model, site, np.random.default_rng(round))[0]
 
-    report = play(client, 14, initial=Softmax().initial())
-    assert (standings(report)[0], entries(report, 0)[-1].excuse) == ("idle", "one-layer")
+    assert convicted_in(play(client, 11, initial=Softmax().initial()), 0) == 10
+
+
+def test_one_that_answers_stays_idle_and_is_asked_again_only_rarely():
+    def client(model, site, round):
+        return train(model, site, round) if site or is_damaged(model) else model
+
+    report = play(client, 40, sites=3)
+    assert standings(report)[0] == "idle" and len(asked_in(report, 0)) == 2
+    assert {entry.status for entry in entries(report, 0)} == {"excluded"}
+
+
+def test_one_that_answers_with_noise_is_not_taken_for_a_worker():
+    def client(model, site, round):
+        if site:
+            return train(model, site, round)
+        rng, size = np.random.default_rng(round), 0.01 * is_damaged(model)
+        return {k: v + size * rng.standard_normal(v.shape, np.float32) for k, v in model.items()}
+
+    assert standings(play(client))[0] == "idle"
+
+
+def test_one_too_small_for_a_batch_is_not_asked_and_the_reason_says_so():
+    report = play(ECHO, 8, examples={0: 20})
+    assert standings(report)[0] == "idle" and not asked_in(report, 0)
+    assert "too small to fill one batch" in report.reasons[entries(report, 0)[0].node_id]
+
+
+@pytest.mark.parametrize(("action", "lifted"), [("exclude", True), ("ban", False)])
+def test_work_lifts_a_conviction_for_silence_unless_it_is_banned(action, lifted):
+    report = play(skipping(lambda site, round: site == 0 and round < 7), 9, action=action)
+    assert convicted_in(report, 0) == 5 and bool(report.free_riders) != lifted
+    assert [entry.status for entry in entries(report, 0)[6:]] == ["kept"] * 3 * lifted
+
+
+def test_noise_does_not_lift_it():
+    def client(model, site, round):
+        if site:
+            return train(model, site, round)
+        rng, size = np.random.default_rng(round), 0.3 * (round > 6)
+        return {k: v + size * rng.standard_normal(v.shape, np.float32) for k, v in model.items()}
+
+    assert standings(play(client, 9))[0] == "convicted"
+
+
+def test_where_it_cannot_be_asked_it_stays_idle_unless_work_is_required():
+    report = play(ECHO, 8, watermark=False)
+    assert standings(report)[0] == "idle" and CANNOT_ASK in report.notes
+    assert "contributed nothing at all" in report.reasons[entries(report, 0)[0].node_id]
+    assert standings(play(ECHO, 3, watermark=False, require_work=True))[0] == "convicted"
+
+
+@pytest.mark.parametrize("sites", [5, 6])
+def test_require_work_warns_where_it_cannot_act(sites):
+    assert (TOO_SMALL in play(rounds=2, sites=sites, require_work=True).notes) == (sites == 5)
 
 
 @pytest.mark.parametrize("start", [1, 3])
-def test_when_everyone_stops_nobody_is_accused_and_the_rounds_go_on(start):
-    report = play(skipping(lambda _, round: round >= start), 8)
-    assert set(standings(report)) == {"undecided" if start == 1 else "idle"}
-    assert {entry.status for entry in report.entries()} == {"kept"}
-    assert any("nobody trained" in note for note in report.notes) == (start == 1)
-    assert not any("small" in note for note in report.notes)
+def test_when_everyone_stops_nobody_is_accused(start):
+    report = play(skipping(lambda _, round: round >= start), 12)
+    assert set(standings(report)) == {"idle"}
+    assert (NOBODY_TRAINED in report.notes) == (start == 1)

@@ -49,7 +49,7 @@ def test_a_check_that_fails_says_so_and_stops_nothing():
 
 
 @pytest.mark.parametrize(
-    ("checks", "cause"), [([Saying], "Check instances"), ([Saying(None)] * 2, "same name")]
+    ("checks", "cause"), [([Saying], "instance of Check"), ([Saying(None)] * 2, "same name")]
 )
 def test_bad_checks_are_refused(checks, cause):
     with pytest.raises(FreeRiderError, match=cause):

@@ -95,3 +95,19 @@ def test_opacus_convicts_nobody(multiplier, noisy):
         report = play(client, 8)
     assert not report.free_riders
     assert {entry.status for entry in report.entries()} <= {"kept", "excluded"}
+
+
+def test_loud_noise_excuses_nobody_elses_faint_noise():
+    def client(model, site, round):
+        rng, size = np.random.default_rng([site, round]), {0: 0.3, 1: 0.002}.get(site)
+        if size is None:
+            return train(model, site, round)
+        return {k: v + size * rng.standard_normal(v.shape, np.float32) for k, v in model.items()}
+
+    assert standings(play(client))[:2] == ["unproven", "convicted"]
+
+
+def test_one_whose_every_update_was_left_out_is_not_undecided_even_among_three():
+    report = play(adding_noise(500, [0]), 5, sites=3)
+    assert {entry.status for entry in entries(report, 0)} == {"excluded"}
+    assert standings(report) == ["unproven", "undecided", "undecided"]

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import small_models
 from benchmarks.detection import UNINFORMED
-from benchmarks.strangers import pytorch, scikit
+from benchmarks.strangers import habits, pytorch, scikit
 from benchmarks.strangers.project import TUNED_ON, Project
 
 LOGISTIC, _, MLP = small_models.MODELS
@@ -19,6 +19,8 @@ LOGISTIC, _, MLP = small_models.MODELS
         (pytorch.BagOfWords, Project.draw(814, crowd=False)),
         # A penalty that leaves some clients nothing but an intercept
         (scikit.ElasticNet, Project.draw(1_000_119, crowd=True)),
+        # Steps so small that half precision leaves the same few digits of each
+        (habits.PrivateSgd, Project.draw(40235, crowd=True)),
         (scikit.Mlp, Project(1, clients=5, server="FedAdam", dtype="float16")),
         (scikit.Logistic, Project(2, clients=5, skew=0.2, server="FedAvgM")),
     ],

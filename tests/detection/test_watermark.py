@@ -65,17 +65,18 @@ def test_weak_evidence_adds_up_even_after_a_long_honest_start():
     assert total(wealth) > math.log(1e6)
 
 
-def test_clients_that_all_extrapolate_the_global_step_are_not_accused():
+@pytest.mark.parametrize("sites", [1, 3, 8])
+def test_clients_that_add_the_global_step_to_their_training_are_not_accused(sites):
     last = {}
 
     def client(model, site, round):
         before, last[site] = last.get(site, model), model
-        trained = train(model, site, round)
-        return {key: value + 0.5 * (model[key] - before[key]) for key, value in trained.items()}
+        trained, pull = train(model, site, round), 0.5 * (site < sites)
+        return {key: value + pull * (model[key] - before[key]) for key, value in trained.items()}
 
     report = play(client, 15)
     assert not any(entry.flagged or entry.convicted for entry in report.entries())
-    assert "extrapolation" in {entry.excuse for entry in report.entries()}
+    assert "momentum" in {entry.excuse for entry in report.entries()}
 
 
 def test_one_round_of_marks_never_convicts():

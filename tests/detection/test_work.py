@@ -113,3 +113,26 @@ def test_riders_with_other_data_train_and_are_not_accused(attack):
     honest, ridden = (federate(attack=attack, free_riders=n, rounds=2) for n in (0, 4))
     assert not ridden.guard.report.free_riders
     assert not np.allclose(honest.weights["1.weight"], ridden.weights["1.weight"], atol=1e-4)
+
+
+def only_the_head(model, trained, rng):
+    return model | {"head": trained["head"]}
+
+
+def a_few_weights(model, trained, rng):
+    return {k: np.where(rng.random(v.shape) < 0.05, trained[k], v) for k, v in model.items()}
+
+
+@pytest.mark.parametrize("sends", [only_the_head, a_few_weights])
+@pytest.mark.parametrize("trains", [True, False])
+def test_a_part_of_the_model_is_unproven_only_if_it_holds_no_training(sends, trains):
+    def client(model, site, round):
+        rng, trained = np.random.default_rng([site, round]), train(model, site, round)
+        if site == 0 and not trains:
+            signs = {key: rng.choice(np.float32([-1, 1]), model[key].shape) for key in model}
+            trained = {key: v + signs[key] * (trained[key] - v) for key, v in model.items()}
+        return trained if site else sends(model, trained, rng)
+
+    report = play(client)
+    assert (standings(report)[0] in ("unproven", "convicted")) != trains
+    assert not (trains and any(entry.flagged for entry in report.entries()))

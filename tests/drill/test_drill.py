@@ -65,8 +65,8 @@ def test_it_says_how_each_attack_fared(drilled):
     assert list(results) == list(ATTACKS)
     missed = {name for name in [*FORGERIES, "repeat", "twin"] if not results[name].caught}
     assert missed <= {"ring"}  # which can get through: see the threat model
-    assert str(results["echo"]).startswith("caught in round 3 (convicted). In rounds 1 to 3 it")
-    assert results["echo"].rounds == 3
+    assert str(results["echo"]).startswith("caught in round 5 (convicted). In its last 5 rounds")
+    assert results["echo"].rounds == 5
     assert results["twin"].standing == Standing.UNPROVEN
     for name in ("made-up", "lazy"):
         assert str(results[name]).startswith("not played. It trains on data")
@@ -76,8 +76,8 @@ def test_it_says_how_each_attack_fared(drilled):
 def test_a_decoy_fares_as_a_real_rider_does(drilled, attack):
     decoy = drilled[1].report.drill[attack]
     entries = run(drill=False, attack=attack)[1].report.entries()
-    caught = next(e for e in entries if e.node_id == node(0) and e.standing == decoy.standing)
-    assert abs(caught.round - decoy.caught_in) <= 2
+    free = [e.round for e in entries if e.node_id == node(0) and e.standing != decoy.standing]
+    assert abs(max(free) + 1 - decoy.caught_in) <= 2
 
 
 def test_it_survives_restarts(drilled, tmp_path):

@@ -21,7 +21,7 @@ from tests.report.runs import consortium, save, simulation, with_text
 
 
 def test_a_real_run_writes_the_page_that_the_command_rebuilds(tmp_path):
-    options = ["--workers", "0", "--rounds", "4", "--clients", "4", "--attack", "echo"]
+    options = ["--workers", "0", "--rounds", "6", "--clients", "4", "--attack", "echo"]
     assert main(["simulate", *options, "--out", str(tmp_path)]) == 0
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<h1>1 of 4 clients is accused of free riding</h1>" in page
@@ -31,7 +31,7 @@ def test_a_real_run_writes_the_page_that_the_command_rebuilds(tmp_path):
     assert (tmp_path / "report.html").read_text("utf-8") == page
     with open(tmp_path / "ledger.csv", encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 16
+    assert len(rows) == 24
     assert {row["truth"] for row in rows if row["convicted"] == "1"} == {"echo"}
 
 

@@ -90,7 +90,7 @@ def test_a_decoder_that_always_fails_costs_nothing(project):
 
 
 def test_a_bad_decoder_is_named():
-    with pytest.raises(FreeRiderError, match="decode must be a function"):
+    with pytest.raises(FreeRiderError, match=r"decode=.* should be callable"):
         FreeRiderGuard(decode="changes")
     with pytest.raises(FreeRiderError, match="positive number"):
         from_gradients(0)

@@ -33,7 +33,7 @@ def play_with_stragglers(strategy, model, mods=()):
     """Partitions 0 and 1 always answer two rounds late."""
     grid = SimulationGrid(MESSAGE.app(model, mods), 6, workers=0)
     arrays, due = record(model.initial()), {}
-    for number in range(1, 9):
+    for number in range(1, 11):
         messages = list(strategy.configure_train(number, arrays, ConfigRecord(), grid))
         messages.sort(key=lambda message: message.metadata.dst_node_id)
         replies = grid.send_and_receive(messages)
@@ -52,7 +52,7 @@ def test_a_late_reply_loses_the_marks_of_its_own_round():
 def test_a_late_rider_is_named_and_a_late_honest_client_is_kept():
     play_with_stragglers(guard := FreeRiderGuard(seed=0), SOFTMAX, [ECHO])
     assert guard.report.free_riders == {node(0)}
-    assert {e.status for e in guard.report.entries(8) if e.node_id != node(0)} == {"kept"}
+    assert {e.status for e in guard.report.entries(10) if e.node_id != node(0)} == {"kept"}
 
 
 def test_sub_models_of_different_widths_are_judged_on_what_they_share():
@@ -100,8 +100,8 @@ def test_a_model_that_is_sent_in_two_records_stays_equal():
         return call_next(message, context)
 
     guard = FreeRiderGuard(Anchored(fraction_evaluate=0))
-    MESSAGE.run(guard, mods=[compare, ECHO], rounds=4)
-    assert equal == [True] * 20
+    MESSAGE.run(guard, mods=[compare, ECHO], rounds=6)
+    assert equal == [True] * 30
     assert guard.report.free_riders == {node(0)}
 
 
@@ -169,7 +169,8 @@ def test_a_strategy_that_needs_every_reply_gets_them_and_the_report_says_so():
             return super().aggregate_train(server_round, [replies[n] for n in range(5)])
 
     guard = FreeRiderGuard(Indexing(), watermark=False)
-    bare, guarded = (MESSAGE.run(s, mods=[ECHO], rounds=4) for s in (Indexing(), guard))
+    rider = free_rider_mod("constant", partitions=[0])
+    bare, guarded = (MESSAGE.run(s, mods=[rider], rounds=4) for s in (Indexing(), guard))
     assert same(guarded.arrays, bare.arrays)
     assert guard.report.free_riders == {node(0)}
     assert NEEDS_ALL in guard.report.notes

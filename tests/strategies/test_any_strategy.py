@@ -70,11 +70,11 @@ def test_without_marks_the_aggregate_is_bit_for_bit_the_wrapped_strategys(api, m
 def test_every_strategy_names_its_riders_and_nobody_else(api, make):
     guard = api.guard(make(), seed=0)
     mods = [ECHO, free_rider_mod("constant", partitions=[1])]
-    outcome = api.run(guard, mods=mods, nodes=7, rounds=4)
+    outcome = api.run(guard, mods=mods, nodes=7, rounds=6)
     assert guard.report.free_riders == {node(0), node(1)}
     assert {e.status for e in guard.report.entries() if e.node_id > node(1)} == {"kept"}
     counts = {"flagged-replies": 2, "rejected-replies": 0, "free-riders": 2}
-    assert counts.items() <= outcome.train_metrics[4].items()
+    assert counts.items() <= outcome.train_metrics[6].items()
 
 
 class Shifting:
@@ -111,7 +111,8 @@ def test_evaluation_gets_the_same_marks_as_the_next_training(api):
 
 def test_monitoring_names_the_rider_and_keeps_its_update(api):
     guard = api.guard(api.strategy(), action="monitor", watermark=False)
-    stock, guarded = (api.run(s, mods=[ECHO], rounds=4) for s in (api.strategy(), guard))
+    rider = free_rider_mod("constant", partitions=[0])
+    stock, guarded = (api.run(s, mods=[rider], rounds=4) for s in (api.strategy(), guard))
     assert guard.report.free_riders == {node(0)}
     assert same(stock.arrays, guarded.arrays)
 
@@ -119,7 +120,7 @@ def test_monitoring_names_the_rider_and_keeps_its_update(api):
 def test_custom_record_and_weighting_keys():
     def run(strategy, mods=()):
         app = MESSAGE.app(mods=mods, arrays_key="model", count_key="rows")
-        return MESSAGE.run(strategy, grid=SimulationGrid(app, 5, workers=0), rounds=4)
+        return MESSAGE.run(strategy, grid=SimulationGrid(app, 5, workers=0), rounds=6)
 
     strategy = FedAvg(arrayrecord_key="model", configrecord_key="how", weighted_by_key="rows")
     assert same(run(strategy).arrays, run(FreeRiderGuard(strategy, watermark=False)).arrays)
@@ -131,7 +132,7 @@ def test_a_subclass_keeps_its_own_start_and_its_state():
     class Checkpointing(FedAvg):
         def start(self, grid, initial_arrays, *, folder):
             self.folder = folder
-            return super().start(grid, initial_arrays, num_rounds=4)
+            return super().start(grid, initial_arrays, num_rounds=6)
 
     guard = FreeRiderGuard(Checkpointing())
     grid = SimulationGrid(MESSAGE.app(mods=[ECHO]), 5, workers=0)
@@ -177,7 +178,7 @@ def test_a_strategy_written_from_scratch():
 
     app = MESSAGE.app(mods=[with_control, ECHO], arrays_key="model")
     guard = FreeRiderGuard(Heaviest())
-    result = guard.start(SimulationGrid(app, 5, workers=0), record(SOFTMAX.initial()), 4)
+    result = guard.start(SimulationGrid(app, 5, workers=0), record(SOFTMAX.initial()), 6)
     assert guard.report.free_riders == {node(0)}
     assert {e.node_id for e in guard.report.entries() if e.status == "rejected"} == {node(1)}
     assert not any(isinstance(array, DeferredArray) for array in result.arrays.values())
@@ -206,7 +207,7 @@ def test_a_model_of_its_own_for_each_client():
                 message.content = RecordDict({"arrays": own})
             return messages
 
-    MESSAGE.run(guard := FreeRiderGuard(Personal()), mods=[ECHO], rounds=4)
+    MESSAGE.run(guard := FreeRiderGuard(Personal()), mods=[ECHO], rounds=6)
     assert guard.report.free_riders == {node(0)}
 
 
@@ -228,7 +229,7 @@ def without_bias(message, context, call_next):
 
 def test_clients_may_hold_arrays_back_if_the_strategy_puts_them_in_again():
     guard = FreeRiderGuard(Merging())
-    outcome = MESSAGE.run(guard, mods=[without_bias, ECHO], rounds=4)
+    outcome = MESSAGE.run(guard, mods=[without_bias, ECHO], rounds=6)
     assert guard.report.free_riders == {node(0)}
     assert outcome.train_metrics[4]["rejected-replies"] == 0
     assert not same(outcome.arrays, SOFTMAX.initial().values())
@@ -251,21 +252,38 @@ def test_a_bug_in_the_wrapped_strategy_is_not_hidden(api):
         api.run(api.guard(strategy))
 
 
-def test_under_secure_aggregation_nobody_is_judged():
-    guard = LegacyFreeRiderGuard(LEGACY.strategy())
-    stock, guarded = (
-        LEGACY.run(
-            strategy,
-            mods=[secaggplus_mod, ECHO],
-            nodes=3,
-            rounds=4,
-            fit_workflow=SecAggPlusWorkflow(3, 2, max_weight=100),
-        )
-        for strategy in (LEGACY.strategy(), guard)
+@pytest.mark.parametrize("clipping", [None, "inside", "outside"])
+def test_under_secure_aggregation_the_model_goes_out_as_it_is_and_nobody_is_judged(clipping):
+    sent, given = [], []
+
+    class Telling(LEGACY.flower.FedAvg):
+        def configure_fit(self, server_round, parameters, client_manager):
+            given.extend([parameters.tensors] * 3)
+            return super().configure_fit(server_round, parameters, client_manager)
+
+    def look(message, context, call_next):
+        if message.metadata.message_type == "train":
+            (arrays,) = message.content.array_records.values()
+            sent.append([array.data for array in arrays.values()])
+        return call_next(message, context)
+
+    def clipped(strategy, where):
+        wrapper = LEGACY.flower.DifferentialPrivacyServerSideFixedClipping
+        return wrapper(strategy, 0.01, 10, 3) if clipping == where else strategy
+
+    strategy = Telling(initial_parameters=LEGACY.strategy().initial_parameters)
+    guard = LegacyFreeRiderGuard(clipped(strategy, "inside"))
+    guard.report.verdicts[node(0)] = "Convicted before."
+    LEGACY.run(
+        clipped(guard, "outside"),
+        mods=[secaggplus_mod, look, ECHO],
+        nodes=3,
+        rounds=4,
+        fit_workflow=SecAggPlusWorkflow(3, 2, max_weight=100),
     )
-    assert not any(entry.flagged for entry in guard.report.entries())
+    assert len(sent) == 12 and sent == given
+    assert {(entry.status, entry.flagged) for entry in guard.report.entries()} == {("kept", False)}
     assert any("under secure aggregation" in note for note in guard.report.notes)
-    np.testing.assert_allclose(guarded.arrays[0], stock.arrays[0], atol=0.02)
 
 
 def test_tree_models_are_aggregated_and_nobody_is_judged():
@@ -292,11 +310,14 @@ def test_tree_models_are_aggregated_and_nobody_is_judged():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"action": "shun"}, "unknown action 'shun'"),
+        ({"action": "shun"}, "action='shun': .* 'monitor', 'exclude' or 'ban'"),
         ({"detector": "oracle"}, "unknown detector 'oracle'"),
-        ({"false_accusation_rate": 0}, "between 0 and 1"),
-        ({"max_count_ratio": float("nan")}, "at least 1"),
-        ({"seed": -1}, "not be negative"),
+        ({"false_accusation_rate": 0}, "false_accusation_rate=0: .* greater than 0"),
+        ({"max_count_ratio": float("nan")}, "max_count_ratio=nan"),
+        ({"seed": -1}, "seed=-1"),
+        ({"seed": [1]}, "seed=.* integer"),
+        ({"false_accusation_rate": None}, "false_accusation_rate=None"),
+        ({"watermark": "perhaps"}, "watermark='perhaps'"),
         ({"trusted": "123"}, "list of node ids"),
         ({"trusted": ["alice"]}, "'alice' is not a node id"),
         ({"strategy": FedAvg}, "takes an instance"),
@@ -306,6 +327,23 @@ def test_tree_models_are_aggregated_and_nobody_is_judged():
 def test_a_bad_option_is_named(options, cause):
     with pytest.raises(FreeRiderError, match=cause):
         FreeRiderGuard(**options)
+
+
+def test_a_switch_may_be_text_as_a_run_config_gives_it():
+    guard = FreeRiderGuard(watermark="false", drill="false", require_work="no", seed="0")
+    assert same(MESSAGE.run(guard).arrays, MESSAGE.run(FedAvg()).arrays)
+    assert not guard.report.drill and guard.require_work is False
+
+
+def test_the_action_can_be_changed_later_and_no_other_option(api):
+    guard = api.guard(api.strategy(), action="monitor")
+    guard.action = "ban"
+    api.run(guard, mods=[free_rider_mod("constant", partitions=[0])], rounds=4)
+    assert {entry.node_id for entry in guard.report.entries(4)} == set(map(node, range(1, 5)))
+    with pytest.raises(FreeRiderError, match="action='shun'"):
+        guard.action = "shun"
+    with pytest.raises(FreeRiderError, match="watermark cannot be changed later"):
+        guard.watermark = False
 
 
 def test_importing_the_guards_loads_nothing_heavy():

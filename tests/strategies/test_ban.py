@@ -13,7 +13,7 @@ from flwr_freerider.strategies.visibility import ManagerWithout
 from tests.strategies.federation import LEGACY, MESSAGE, node, only, same
 from tests.strategies.models import MODELS
 
-ECHO = free_rider_mod("echo", partitions=[0])
+RIDER = free_rider_mod("constant", partitions=[0])
 FEW_WEIGHTS = MODELS["few-dozen"]  # Bulyan loops over each
 
 
@@ -44,7 +44,7 @@ def convicted_in(guard):
 @pytest.mark.parametrize(("action", "messages"), [("ban", 5), ("exclude", 12)])
 def test_a_ban_stops_every_message_from_the_conviction_on_and_nobody_waits(api, action, messages):
     guard, post = api.guard(needing(api, 5), action=action, seed=0), Post()
-    api.run(guard, mods=[post, ECHO], rounds=6)
+    api.run(guard, mods=[post, RIDER], rounds=6)
     assert guard.report.free_riders == {node(0)}
     assert convicted_in(guard) == 3
     every = ["train", "evaluate"] * 6
@@ -53,7 +53,7 @@ def test_a_ban_stops_every_message_from_the_conviction_on_and_nobody_waits(api, 
 
 def test_nobody_waits_for_a_banned_node_that_has_left(api):
     guard = api.guard(needing(api, 5), action="ban")
-    grid = SimulationGrid(api.app(mods=[ECHO]), 5, workers=0)
+    grid = SimulationGrid(api.app(mods=[RIDER]), 5, workers=0)
     grid.get_node_ids = lambda: [n for n in grid.partitions if n not in guard.report.free_riders]
     api.run(guard, grid=grid, rounds=6)
     assert [entry.status for entry in guard.report.entries(6)] == ["kept"] * 4
@@ -122,12 +122,12 @@ def test_bulyan_with_too_few_nodes_left_keeps_the_model():
 @pytest.mark.parametrize("rides_again", [False, True])
 def test_a_pardoned_node_starts_afresh(api, rides_again):
     guard = api.guard(api.strategy(), action="ban")
-    api.run(guard, mods=[ECHO], rounds=4)
+    api.run(guard, mods=[RIDER], rounds=4)
     assert guard.report.free_riders == {node(0)}
 
     guard.pardon(str(node(0)))
     guard.strategy = api.strategy()
-    api.run(guard, mods=[ECHO] * rides_again, rounds=4)
+    api.run(guard, mods=[RIDER] * rides_again, rounds=4)
     back = next(entry for entry in guard.report.entries(5) if entry.node_id == node(0))
     assert (back.flagged, back.convicted) == (rides_again, False)
     assert guard.report.free_riders == ({node(0)} if rides_again else set())
@@ -135,6 +135,6 @@ def test_a_pardoned_node_starts_afresh(api, rides_again):
 
 def test_a_trusted_node_is_never_flagged(api):
     guard = api.guard(api.strategy(), action="ban", trusted=[node(0)])
-    api.run(guard, mods=[free_rider_mod("echo", partitions=[0, 1])], rounds=5)
+    api.run(guard, mods=[free_rider_mod("constant", partitions=[0, 1])], rounds=5)
     assert guard.report.free_riders == {node(1)}
     assert [e.status for e in guard.report.entries() if e.node_id == node(0)] == ["kept"] * 5

@@ -18,7 +18,7 @@ from flwr_freerider import (
 from tests.strategies import faults
 from tests.strategies.federation import MESSAGE, node, only, same
 
-ECHO = free_rider_mod("echo", partitions=[0])
+RIDER = free_rider_mod("constant", partitions=[0])
 NAMES = {node(0): "Clinic A", str(node(1)): "Clinic B"}
 
 
@@ -30,11 +30,13 @@ def test_events_tell_the_run_by_name_and_the_counts_join_the_metrics(api, caplog
     events = []
     guard = api.guard(api.strategy(), names=NAMES, on_event=events.append, seed=0)
     broken = only([1], faults.spoiling(faults.with_one(float("nan"))))
-    outcome = api.run(guard, mods=[ECHO, broken], rounds=4)
+    outcome = api.run(guard, mods=[RIDER, broken], rounds=4)
 
-    assert [(e.round, e.name, e.before, e.after) for e in of_kind(events, StandingChanged)] == [
+    changes = of_kind(events, StandingChanged)
+    assert sorted((e.round, e.name, e.before, e.after) for e in changes) == [
+        (1, "Clinic A", Standing.UNDECIDED, Standing.UNPROVEN),
         (1, "Clinic B", Standing.UNDECIDED, Standing.UNJUDGED),
-        (3, "Clinic A", Standing.UNDECIDED, Standing.CONVICTED),
+        (3, "Clinic A", Standing.UNPROVEN, Standing.CONVICTED),
     ]
     rejections = of_kind(events, ReplyRejected)
     assert [(e.round, e.name, e.phase) for e in rejections] == [
@@ -53,7 +55,7 @@ def test_events_tell_the_run_by_name_and_the_counts_join_the_metrics(api, caplog
 
 def test_a_failing_callback_is_logged_and_stops_nothing(caplog):
     guard = FreeRiderGuard(on_event=lambda event: 1 / 0, seed=0)
-    failing, plain = (MESSAGE.run(one, mods=[ECHO]) for one in (guard, FreeRiderGuard(seed=0)))
+    failing, plain = (MESSAGE.run(one, mods=[RIDER]) for one in (guard, FreeRiderGuard(seed=0)))
     assert same(failing.arrays, plain.arrays)
     assert guard.report.free_riders == {node(0)}
     assert caplog.text.count("on_event failed on RoundJudged") == 3
@@ -62,7 +64,7 @@ def test_a_failing_callback_is_logged_and_stops_nothing(caplog):
 def test_a_pardon_is_told_and_its_record_outlives_a_restart(tmp_path):
     events = []
     guard = FreeRiderGuard(names=NAMES, on_event=events.append)
-    MESSAGE.run(guard, mods=[ECHO])
+    MESSAGE.run(guard, mods=[RIDER])
     guard.pardon(node(0), reason="Its loader is mended.")
     guard.pardon(node(99))
     pardon = Pardoned(3, node(0), "Clinic A", "Its loader is mended.")
@@ -78,7 +80,7 @@ def test_a_pardon_is_told_and_its_record_outlives_a_restart(tmp_path):
 
 def test_the_counts_cover_clients_outside_the_round_across_a_pardon_and_a_restart(tmp_path):
     first = MESSAGE.guard(MESSAGE.strategy(), seed=0)
-    MESSAGE.run(first, mods=[ECHO], rounds=4)
+    MESSAGE.run(first, mods=[RIDER], rounds=4)
     first.save(tmp_path / "state")
     guard = MESSAGE.guard(FedAvg(fraction_train=0.4, fraction_evaluate=0), seed=0)
     guard.restore(tmp_path / "state")
@@ -96,7 +98,7 @@ def test_a_callback_may_pardon():
         if isinstance(event, StandingChanged) and event.after == Standing.CONVICTED:
             guard.pardon(event.node_id)
 
-    MESSAGE.run(guard := FreeRiderGuard(on_event=forgive), mods=[ECHO])
+    MESSAGE.run(guard := FreeRiderGuard(on_event=forgive), mods=[RIDER])
     assert guard.report.pardons == [Pardoned(3, node(0), "", "")]
     assert not guard.report.free_riders
 
@@ -104,8 +106,8 @@ def test_a_callback_may_pardon():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"on_event": "log"}, "must be a function"),
-        ({"names": ["A"]}, "must be a dict"),
+        ({"on_event": "log"}, "on_event=.* should be callable"),
+        ({"names": ["A"]}, "names=.* should be a valid dictionary"),
         ({"names": {"A": "B"}}, "not a node id"),
     ],
 )

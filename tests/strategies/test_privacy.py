@@ -48,7 +48,7 @@ def test_with_nothing_left_out_the_noisy_aggregate_is_the_wrappers_own(api, kind
         return api.run(strategy, mods=clipping(api, kind), nodes=NODES).arrays
 
     stock = run(private(api, api.strategy(), kind))
-    assert same(stock, run(api.guard(private(api, api.strategy(), kind), watermark=False)))
+    assert same(stock, run(api.guard(private(api, api.strategy(), kind))))
     assert same(stock, run(private(api, api.guard(api.strategy()), kind)))
 
 
@@ -56,9 +56,9 @@ def test_with_nothing_left_out_the_noisy_aggregate_is_the_wrappers_own(api, kind
 @pytest.mark.parametrize("action", ["monitor", "exclude", "ban"])
 def test_the_rider_is_named_and_every_round_is_aggregated(api, kind, action):
     guard = api.guard(private(api, api.strategy(), kind), action=action, seed=0)
-    api.run(guard, mods=[ECHO, *clipping(api, kind)], nodes=NODES, rounds=5)
+    api.run(guard, mods=[ECHO, *clipping(api, kind)], nodes=NODES, rounds=6)
     assert guard.report.free_riders == {node(0)}
-    assert guard.report.notes[NOT_COVERED] == [1, 2, 3, 4, 5]
+    assert guard.report.notes[NOT_COVERED] == [1, 2, 3, 4, 5, 6]
     assert not any("previous model stays" in note for note in guard.report.notes)
 
 
@@ -102,12 +102,25 @@ def test_a_dead_client_does_not_cost_the_round(api):
     assert step(api.run(guard, mods=[dead], nodes=NODES, rounds=1)).any()
 
 
-def test_stand_ins_do_not_repeat_a_clients_clipping_bit(api):
-    wrapper = private(api, api.strategy(), "ClientSideAdaptive", noise=0)
-    broken = only([0, 1, 2], faults.spoiling(faults.with_one(np.nan)))
-    mods = [broken, *clipping(api, "ClientSideAdaptive")]
-    api.run(api.guard(wrapper), mods=mods, nodes=NODES, rounds=1)
-    assert wrapper.clipping_norm == pytest.approx(CLIP)  # three of six were clipped: on target
+@pytest.mark.parametrize("kind", ["ServerSideAdaptive", "ClientSideAdaptive"])
+def test_stand_ins_do_not_steer_adaptive_clipping(api, kind):
+    alone, ridden = (private(api, api.strategy(), kind, 0, nodes) for nodes in (3, NODES))
+    api.run(alone, mods=clipping(api, kind), nodes=3, rounds=2)
+    broken = only([3, 4, 5], faults.spoiling(faults.with_one(np.nan)))
+    api.run(api.guard(ridden), mods=[broken, *clipping(api, kind)], nodes=NODES, rounds=2)
+    assert ridden.clipping_norm == pytest.approx(alone.clipping_norm) != CLIP
+
+
+def test_stand_ins_leave_the_mean_of_the_metrics_as_it_is():
+    def reporting(message, context, call_next):
+        reply, partition = call_next(message, context), context.node_config["partition-id"]
+        count = [10, 30, -1][min(partition, 2)]
+        reply.content["metrics"].update({"train_loss": float(partition), "num-examples": count})
+        return reply
+
+    guard = FreeRiderGuard(private(MESSAGE, MESSAGE.strategy(fraction_evaluate=0)))
+    outcome = MESSAGE.run(guard, mods=[reporting], nodes=NODES, rounds=1)
+    assert outcome.train_metrics[1]["train_loss"] == pytest.approx(0.75)
 
 
 def test_a_ban_changes_neither_the_sample_nor_the_accounting():

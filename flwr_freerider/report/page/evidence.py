@@ -55,7 +55,7 @@ model or a client's evidence. Caught means convicted or unproven.</p>
 {% if digest.excuses %}
 <section id="excuses">
 <h2>Excuses</h2>
-<p>These replies looked like riding, but an honest habit explains them. Each excuse expires.</p>
+<p>These replies looked like riding, but an honest habit explains them.</p>
 {% call(use) long_table(digest.excuses.values()|list, ["Excuse", "Replies", "Why, and who"]) %}
 <th>{{ use.name }}</th><td>{{ use.replies|counted("reply", "replies") }}</td>
 <td>{{ use.reason|truncate(500)|sentence }}

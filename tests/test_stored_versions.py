@@ -1,4 +1,4 @@
-"""What release a8db615 stored opens whole. That commit wrote the files in fixtures/version1."""
+"""What each release stored opens whole: a8db615 wrote fixtures/version1, and 4d62d54 version2."""
 
 import json
 import shutil
@@ -9,20 +9,21 @@ import pytest
 from flwr_freerider import FreeRiderError, FreeRiderGuard, free_rider_mod
 from flwr_freerider.cli import main
 from tests.strategies.federation import MESSAGE, node
+from tests.strategies.models import MODELS, Torch, mlp
 
-FIXTURES = Path(__file__).parent / "fixtures" / "version1"
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
-def restored(saved_with="default", **options):
+def restored(saved_with="default", version=1, **options):
     guard = FreeRiderGuard(**options)
-    guard.restore(FIXTURES / f"guard-{saved_with}.npz")
+    guard.restore(FIXTURES / f"version{version}" / f"guard-{saved_with}.npz")
     return guard
 
 
 def test_guard_state_keeps_its_verdicts_ledger_and_names(tmp_path):
     first, second = restored(), FreeRiderGuard()
-    first.save(tmp_path / "version2.npz")
-    second.restore(tmp_path / "version2.npz")
+    first.save(tmp_path / "new.npz")
+    second.restore(tmp_path / "new.npz")
     for report in (first.report, second.report):
         assert report.verdicts[node(0)].startswith("Flagged in 4 of its 4 rounds (1–4).")
         assert report.standings == {node(n): "undecided" if n else "convicted" for n in range(6)}
@@ -48,17 +49,43 @@ def test_other_detectors_go_on(detector):
 def test_state_of_another_dagmm_is_refused_in_either_version(tmp_path):
     with pytest.raises(FreeRiderError, match="another kind of DAGMM"):
         restored("dagmm", detector="delta-dagmm")
-    restored("dagmm", detector="dagmm").save(tmp_path / "version2.npz")
+    restored("dagmm", detector="dagmm").save(tmp_path / "new.npz")
     with pytest.raises(FreeRiderError, match=r"saved with DeltaDagmm \(weights"):
-        FreeRiderGuard(detector="dagmm-st").restore(tmp_path / "version2.npz")
+        FreeRiderGuard(detector="dagmm-st").restore(tmp_path / "new.npz")
 
 
-def test_a_run_folder_is_reported_and_resumed(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(FIXTURES, tmp_path / "old"))
+def test_version_2_keeps_its_convictions_strikes_and_pardons():
+    """Node 0 echoed, node 1 replayed, node 2 had two strikes, and node 8 was pardoned."""
+    guard = restored(version=2)
+    report, ledger = guard.report, list(guard.report.entries())
+    assert report.free_riders == {node(0), node(1)} and report.standings[node(3)] == "idle"
+    assert [pardon.node_id for pardon in report.pardons] == [node(8)] and len(ledger) == 45
+    assert report.names == {node(0): "Clinic A"}
+    mods = [free_rider_mod("echo", partitions=[0]), free_rider_mod("constant", partitions=[2])]
+    MESSAGE.run(guard, Torch(mlp(64, 8, 10)), mods=mods, nodes=9, rounds=1)
+    assert report.free_riders == {node(0), node(1), node(2)}
+    assert list(report.entries())[:45] == ledger
+    assert not any("fail" in note for note in report.notes)
+
+
+def test_work_lifts_a_conviction_of_version_2_for_silence_alone():
+    MESSAGE.run(guard := restored(version=2), Torch(mlp(64, 8, 10)), nodes=9, rounds=1)
+    assert guard.report.free_riders == {node(1)}
+
+
+def test_a_drill_of_version_2_goes_on():
+    MESSAGE.run(guard := restored("drill", 2, drill=True), MODELS["few-dozen"], nodes=2, rounds=2)
+    assert guard.report.drill["constant"].caught_in == 3
+    assert not any("failed" in result.reason for result in guard.report.drill.values())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run_folder_is_reported_and_resumed(version, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FIXTURES / f"version{version}", tmp_path / "old"))
     before = json.loads(Path("run/summary.json").read_text())
     assert main(["report", "run"]) == 0
     assert main(["simulate", "--resume", "run", "--rounds", "6", "--workers", "0"]) == 0
     after = json.loads(Path("run/summary.json").read_text())
-    assert (before["format_version"], after["format_version"], after["rounds"]) == (1, 2, 6)
+    assert (before["format_version"], after["format_version"], after["rounds"]) == (version, 3, 6)
     assert after["free_riders"] == before["free_riders"] == after["true_free_riders"]
     assert after["history"][:4] == before["history"]
