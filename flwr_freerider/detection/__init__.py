@@ -23,6 +23,7 @@ class Settings:
     noisy_clients: bool = False
     require_work: bool = False
     checks: Sequence[Check] = ()  # a user's own, beside the built-in ones
+    min_examples: int | None = None
 
 
 class NoDetector(Detector):
@@ -38,6 +39,7 @@ def default_detector(given: Settings, without: Collection[str] = ()) -> Detector
         seed=given.seed,
         noisy_clients=given.noisy_clients,
         questions=max(FEWEST_QUESTIONS, strikes_needed(given.false_accusation_rate)),
+        min_examples=given.min_examples,
     )
     return DefaultDetector(
         [check for check in (*checks, *given.checks) if check.name not in without],

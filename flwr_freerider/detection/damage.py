@@ -30,12 +30,13 @@ DAMAGES = (
     Damage(1, 30, 0),
 )
 FEWEST_QUESTIONS = 3  # so that each of those is tried
+SEED = 0xDA3A6E  # from a usual one, the noise could be the model's own first weights
 
 
 def damaged(model: Weights, history: History, number: int) -> Weights:
     """The arrays that differ in the damaged model of this number."""
     key, damage = _head(model, history), DAMAGES[number % len(DAMAGES)]
-    head, rng = model[key], np.random.default_rng(number)
+    head, rng = model[key], np.random.default_rng([SEED, number])
     size = max(rms(head), max(as_matrix(head).shape) ** -0.5)  # a penalty may have left nothing
     arrays = {key: damage.scale * head + damage.noise * size * rng.standard_normal(head.shape)}
     for bias in _biases(model, key)[-1:]:

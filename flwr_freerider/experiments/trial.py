@@ -21,7 +21,7 @@ from flwr_freerider.experiments.panel import Panel, Watcher
 from flwr_freerider.experiments.quirks import QuirkyTrainer
 from flwr_freerider.experiments.suspicion import suspicion
 from flwr_freerider.server.detectors import detector_and_checks
-from flwr_freerider.server.federation import Federation
+from flwr_freerider.server.federation import MIN_EXAMPLES, Federation
 from flwr_freerider.server.scoring import Tally
 from flwr_freerider.simulation.built_in import BuiltInClients
 from flwr_freerider.simulation.grid import SimulationGrid
@@ -133,6 +133,7 @@ class Trial:
             noisy_clients=config.noisy_clients,
             require_work=config.require_work,
             checks=checks,
+            min_examples=MIN_EXAMPLES,
         )
         if name in ABLATIONS:
             return default_detector(settings, without=ABLATIONS[name])

@@ -27,6 +27,8 @@ from flwr_freerider.task.own_data import version_1_encoding
 from flwr_freerider.task.partitions import share_out
 from flwr_freerider.task.saved import SavedTask
 
+MIN_EXAMPLES = 1  # the built-in clients train on a short batch too
+
 
 class Federation:
     """Making one checks the data and the model, so a bad run fails before any training."""
@@ -67,6 +69,7 @@ class Federation:
             false_accusation_rate=config.false_accusation_rate,
             watermark=config.watermark,
             noisy_clients=config.noisy_clients,
+            min_examples=MIN_EXAMPLES,
             require_work=config.require_work and not detector,
             drill=config.drill and not detector,
             output_layer=config.output_layer or None,

@@ -41,6 +41,7 @@ class Guard(Generic[Wrapped]):
         false_accusation_rate: float = 1e-4,
         watermark: bool = True,
         noisy_clients: bool = False,
+        min_examples: int | None = None,
         trusted: Iterable[int] = (),
         output_layer: str | None = None,
         max_count_ratio: float | None = 100,
@@ -63,6 +64,8 @@ class Guard(Generic[Wrapped]):
             watermark: Whether the default detector may alter the model that goes out: with marks,
                 and with the damage that asks a silent client whether it can train.
             noisy_clients: Set this if honest clients add privacy noise: no noise is then left out.
+            min_examples: The fewest with which a client takes a step: the batch size if short
+                batches are dropped, or else 1. Unless told, the guard allows for any usual size.
             trusted: Node ids that are never flagged, and whose counts are never cut.
             output_layer: The key of the array that Delta-DAGMM reads. It finds one by itself.
             max_count_ratio: A count of examples this many times the next smaller one is cut to
@@ -90,6 +93,7 @@ class Guard(Generic[Wrapped]):
             false_accusation_rate=false_accusation_rate,
             watermark=watermark,
             noisy_clients=noisy_clients,
+            min_examples=min_examples,
             trusted=trusted,
             output_layer=output_layer,
             max_count_ratio=max_count_ratio,

@@ -283,5 +283,6 @@ def _detector(options: Options) -> Detector:
         options.noisy_clients,
         options.require_work,
         options.checks,
+        options.min_examples,
     )
     return DETECTORS[options.detector](settings)

@@ -37,6 +37,7 @@ class Options(BaseModel):
     false_accusation_rate: float = Field(gt=0, lt=1)
     watermark: bool
     noisy_clients: bool
+    min_examples: int | None = Field(ge=1)
     trusted: frozenset[NodeId]
     output_layer: str | None = Field(coerce_numbers_to_str=True)
     max_count_ratio: float | None = Field(ge=1)

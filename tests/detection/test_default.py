@@ -46,9 +46,7 @@ VARIANTS = {
 @pytest.mark.parametrize("riders", [1, 7])
 def test_riders_are_named_even_as_a_majority(attack, riders):
     rounds = 6 if attack == "echo" else 5 if attack in UNINFORMED else 8
-    # An echo that is smaller than any client that trains may be too small to take a step.
-    partition = "shards" if attack == "echo" else "dirichlet"
-    federation = federate(attack=attack, free_riders=riders, partition=partition, rounds=rounds)
+    federation = federate(attack=attack, free_riders=riders, partition="dirichlet", rounds=rounds)
     assert named_exactly(federation)
     assert not honest_flags(federation)
 

@@ -68,6 +68,11 @@ def test_one_too_small_for_a_batch_is_not_asked_and_the_reason_says_so():
     assert "too small to fill one batch" in report.reasons[entries(report, 0)[0].node_id]
 
 
+@pytest.mark.parametrize(("min_examples", "standing"), [(32, "idle"), (16, "convicted")])
+def test_the_batch_size_decides_that_where_it_is_given(min_examples, standing):
+    assert standings(play(ECHO, 6, examples={0: 20}, min_examples=min_examples))[0] == standing
+
+
 @pytest.mark.parametrize(("action", "lifted"), [("exclude", True), ("ban", False)])
 def test_work_lifts_a_conviction_for_silence_unless_it_is_banned(action, lifted):
     report = play(skipping(lambda site, round: site == 0 and round < 7), 9, action=action)

@@ -17,7 +17,12 @@ from flwr_freerider.detection.checks.work import EvidenceOfWork
 
 
 def built_in(
-    *, output_layer: str | None, seed: int, noisy_clients: bool, questions: int
+    *,
+    output_layer: str | None,
+    seed: int,
+    noisy_clients: bool,
+    questions: int,
+    min_examples: int | None,
 ) -> list[Check]:
     """In the order that they run. An update that one has struck is no witness for the next."""
     return [
@@ -28,7 +33,7 @@ def built_in(
         Noise(flags=not noisy_clients),
         *([] if noisy_clients else [Direction(), Persistence()]),
         Repeat(),
-        NothingNew(questions),
+        NothingNew(questions, min_examples),
         Twins(),
         Alignment(),
         EvidenceOfWork(),

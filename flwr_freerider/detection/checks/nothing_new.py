@@ -47,9 +47,10 @@ class NothingNew(CheckWithMemory[Activity]):
     name = "nothing-new"
     memory = Activity
 
-    def __init__(self, questions: int) -> None:
+    def __init__(self, questions: int, min_examples: int | None) -> None:
         super().__init__()
         self._questions = questions  # that a client must ignore to be convicted
+        self._batch_sizes = (min_examples,) if min_examples else BATCH_SIZES
         self._last_step: int | None = None  # the round in which anyone last trained or answered
         self._fewest_examples = np.inf  # of a client that has trained
 
@@ -123,7 +124,7 @@ class NothingNew(CheckWithMemory[Activity]):
     def _is_too_small(self, client: Activity) -> bool:
         """A loader that drops the last short batch leaves it none. Only its count can tell."""
         count = client.examples or np.inf
-        return any(count < batch <= self._fewest_examples for batch in BATCH_SIZES)
+        return any(count < batch <= self._fewest_examples for batch in self._batch_sizes)
 
     def _idle(self, round: Round, row: int, client: Activity) -> Idle:
         client.silent += 1
