@@ -40,7 +40,7 @@ SIZES: dict[str, dict[str, Any]] = {
 }
 HABITS: dict[str, dict[str, Any]] = {
     "all nine attacks in one run": {},
-    "starting in round 8": {"attack_start": 8, "rounds": 14},
+    "starting in round 8": {"attack_start": 8, "rounds": 16},
     "riding 3 rounds in 10": {"attack_rate": 0.3, "rounds": 20},
     "colluding, half the clients sampled": {"collude": True, "fraction": 0.5, "rounds": 24},
 }

@@ -50,7 +50,8 @@ def is_returned(sent: Weights, reply: Weights) -> bool:
     """Whether the reply is the sent model: as it was, rounded, or scaled and shifted as a whole."""
     keys = [key for key in reply if is_trainable(key, sent[key])]
     changed = [key for key in keys if not _is_rounded(sent[key], reply[key])]
-    if not changed:
+    gap = sum(np.square(reply[key] - sent[key], dtype=float).sum() for key in changed)
+    if gap <= ROUNDING**2 * sum(np.square(sent[key], dtype=float).sum() for key in keys):
         return bool(keys)
     largest = max(changed, key=lambda key: sent[key].size)
     if sent[largest].size < 8:  # two numbers would fit too much of it

@@ -60,7 +60,7 @@ class DefaultDetector(Detector):
         return findings
 
     def ask(self, node_id: int) -> int | None:
-        if self._ledger.standing(node_id) == Standing.CONVICTED:
+        if self._ledger.has_forged(node_id):
             return None
         numbers = (check.ask(node_id) for check in self._checks.values())
         return next((number for number in numbers if number is not None), None)

@@ -60,11 +60,13 @@ class Idle(Abstain):
         left_out: The reply would only hold the average back.
         summary: The reason for its standing, in whole sentences, if there is more to say.
         guilt: The share that it has ignored of the questions that convict.
+        answered: It has just answered one.
     """
 
     left_out: bool = False
     summary: str = ""
     guilt: float = 0.0
+    answered: bool = False
 
 
 @dataclass(frozen=True)

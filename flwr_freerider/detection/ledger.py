@@ -59,7 +59,7 @@ class Record:
     tests: dict[str, int] = field(default_factory=dict)
     charges: list[Charge] = field(default_factory=list)
     conviction: str = ""
-    silence: str = ""  # its conviction for that alone, which real work lifts
+    silence: str = ""  # its conviction for that alone, which real work or an answer lifts
     idle: str = ""  # what was seen, if it had nothing new in its latest round
     kept: int = 0  # its updates that were not flagged, since any conviction for silence
     flagged: int = 0
@@ -79,6 +79,8 @@ class Record:
         self.idle = idle.summary or sentence(f"in its latest round {idle.reason}")
         if idle.guilt >= 1 and not self.verdict:
             self.silence, self.kept = self.idle, 0
+        elif idle.answered and self.silence:
+            self.kept = max(1, self.kept)
 
     def add_update(self, said: list[Evidence], *, flagged: bool) -> None:
         self.idle = ""
@@ -164,6 +166,10 @@ class Ledger:
         if record is None:
             return Standing.UNDECIDED
         return Standing.CONVICTED if record.verdict else record.work.standing
+
+    def has_forged(self, node_id: int) -> bool:
+        """Whether it is convicted of more than silence."""
+        return node_id in self._records and bool(self._records[node_id].conviction)
 
     def clients(self) -> int:
         return len(self._records)

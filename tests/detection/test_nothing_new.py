@@ -77,7 +77,25 @@ def test_the_batch_size_decides_that_where_it_is_given(min_examples, standing):
 def test_work_lifts_a_conviction_for_silence_unless_it_is_banned(action, lifted):
     report = play(skipping(lambda site, round: site == 0 and round < 7), 9, action=action)
     assert convicted_in(report, 0) == 5 and bool(report.free_riders) != lifted
-    assert [entry.status for entry in entries(report, 0)[6:]] == ["kept"] * 3 * lifted
+    assert [entry.status for entry in entries(report, 0)[7:]] == ["kept"] * 2 * lifted
+
+
+def test_so_does_a_late_answer_and_an_echo_is_not_asked_for_ever():
+    def client(model, site, round):
+        answers = site == 0 and round == 7
+        return train(model, site, round) if site > 1 or answers else model
+
+    report = play(client, 18, sites=4)
+    assert standings(report)[:2] == ["idle", "convicted"] and convicted_in(report, 0) == 5
+    assert asked_in(report, 1) == list(range(3, 15))
+
+
+def test_where_one_answers_only_its_second_question_the_others_get_more():
+    def client(model, site, round):
+        answers = site == 1 and round == 4
+        return train(model, site, round) if site > 1 or answers else model
+
+    assert convicted_in(play(client, 15, sites=4), 0) == 14
 
 
 def test_noise_does_not_lift_it():

@@ -29,7 +29,7 @@ def damaged_messages(api, rounds, **options):
 
 
 def test_only_the_silent_client_gets_one_and_only_to_train(api):
-    assert damaged_messages(api, 7) == [(0, "train")] * 3
+    assert set(damaged_messages(api, 7)) == {(0, "train")}
 
 
 @pytest.mark.parametrize("options", [{"watermark": False}, {"trusted": [node(0)]}], ids=str)

@@ -20,6 +20,7 @@ from flwr_freerider.detection.white_updates import WhiteUpdate
 
 LONE_LAYER_WITNESS = 0.15  # coherence
 LOUD_ROUNDS = 3  # in a row, which make loud noise a client's habit
+FEWEST_SHOWINGS = 2  # among many riders, one noise will now and then look like training
 HABIT_ROUNDS, LONE_LAYER_ROUNDS = 50, 100
 MOST_PEERS = 24
 
@@ -37,6 +38,7 @@ class Habits:
 
     loud_rounds: int = 0
     loud_until: int = 0  # it has sent noise that could hide an update, which excuses only itself
+    showings: int = 0  # of training under its noise
     private_until: int = 0  # it has shown training under noise, which excuses its peers too
     trained_until: int = 0  # it has trained a lone layer
 
@@ -111,8 +113,11 @@ class Noise(CheckWithMemory[Habits]):
                 shows = WhiteUpdate(row, own, 0).shows_training(
                     {layer: orthonormal(rest) for layer, rest in rests.items()}
                 )
-                if shows or (row in noisy and round.standings[row] == Standing.WORKING):
-                    self._clients[round.nodes[row]].private_until = round.number + HABIT_ROUNDS
+                client = self._clients[round.nodes[row]]
+                client.showings += shows
+                is_working = row in noisy and round.standings[row] == Standing.WORKING
+                if is_working or (shows and client.showings >= FEWEST_SHOWINGS):
+                    client.private_until = round.number + HABIT_ROUNDS
 
     def _judge(
         self,

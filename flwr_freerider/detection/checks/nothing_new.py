@@ -56,7 +56,8 @@ class NothingNew(CheckWithMemory[Activity]):
 
     def ask(self, node_id: int) -> int | None:
         client = self._clients.get(node_id)
-        if client is None or client.rest or client.ignored >= self._questions:
+        most = max(self._questions, QUESTIONS_AMONG_PAUSES)  # a late answer lifts a conviction
+        if client is None or client.rest or client.ignored >= most:
             return None
         patience = PATIENCE_AFTER_TRAINING if client.trained else PATIENCE
         if client.silent < patience or self._is_too_small(client):
@@ -64,7 +65,7 @@ class NothingNew(CheckWithMemory[Activity]):
         if not client.asked:
             client.ignored, client.answered = 0, False
         number, client.asked = client.asked, client.asked + 1
-        if client.asked >= self._questions:
+        if client.asked >= most:
             client.asked, client.rest = 0, REST
         return number
 
@@ -91,7 +92,9 @@ class NothingNew(CheckWithMemory[Activity]):
                 answer[row] = self._end_silence(round, row, client, trains=not struck[row])
         if not round.fresh.all():
             self._fewest_examples = self._count_of_smallest_trainer()
-        for row in np.flatnonzero(~round.fresh & ~constant).tolist():
+        # Answers first, since they can raise the number of questions that the rest must ignore.
+        silent = np.flatnonzero(~round.fresh & ~constant).tolist()
+        for row in sorted(silent, key=lambda row: not round.updates[row].answered):
             is_solver = adopted[row] and round.updates[row].answered is None
             answer[row] = SAME_ANSWER if is_solver else self._idle(round, row, clients[row])
         return answer
@@ -111,12 +114,15 @@ class NothingNew(CheckWithMemory[Activity]):
         shaken = client.answered and round.relative_length[row] > SHAKEN
         if trains:
             if client.silent and (client.trained or client.ignored):
-                self._questions = max(self._questions, QUESTIONS_AMONG_PAUSES)
+                self._expect_pauses()
             client.trained, client.ignored = True, 0
             client.trained_on = None if round.doubted[row] else round.updates[row].examples
             client.reply, client.distance = round.reply_keepsakes[row], float(round.length[row])
         client.silent, client.asked, client.answered = 0, 0, False
         return Idle(AFTERMATH, "asked", left_out=True) if shaken else None
+
+    def _expect_pauses(self) -> None:
+        self._questions = max(self._questions, QUESTIONS_AMONG_PAUSES)
 
     def _count_of_smallest_trainer(self) -> float:
         return min((one.trained_on or np.inf for one in self._clients.values()), default=np.inf)
@@ -130,6 +136,8 @@ class NothingNew(CheckWithMemory[Activity]):
         client.silent += 1
         answered = round.updates[row].answered
         if answered:
+            if client.ignored:
+                self._expect_pauses()
             client.answered, client.asked, client.ignored, client.rest = True, 0, 0, REST
         elif answered is False and not client.answered:
             client.ignored += round.number - (self._last_step or -RECENT) < RECENT
@@ -149,6 +157,7 @@ class NothingNew(CheckWithMemory[Activity]):
                 f"It has contributed nothing {since}. {outcome}"
             ),
             guilt=client.ignored / self._questions,
+            answered=bool(answered),
         )
 
     def _outcome(self, client: Activity) -> tuple[str, str]:

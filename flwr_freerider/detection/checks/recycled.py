@@ -16,6 +16,7 @@ from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.weights import as_matrix
 
+LARGEST = 50  # in its peers' updates. Beside a larger step, training could pass for rounding
 BLEND = "its reply was an exact blend of models that the server had sent"
 REMIX = "its update was an exact remix of the rows of a global step"
 
@@ -44,6 +45,9 @@ class Recycled(CheckWithMemory[LastModel]):
         found = round.fresh & (blended | _remixed(round, marked, starts))
         if found.any() and not round.are_enough(round.fresh & ~found):
             return Abstain("every update was made of global steps", routine=True)
+        if found.any():
+            usual = np.quantile(round.length[round.fresh & ~found], 0.25)
+            found &= round.length < LARGEST * usual
         answer: list[Evidence | None] = [None] * len(round)
         for row in np.flatnonzero(found).tolist():
             answer[row] = Strike(BLEND if blended[row] else REMIX)
