@@ -26,6 +26,7 @@ class Alignment(Check):
         layers = round.moving_layers
         partial = round.in_any_layer([layer.density < 0.5 for layer in layers])
         white = round.in_any_layer([found.white for found in round.coherences.values()])
+        white &= ~round.in_any_layer([found.witness for found in round.coherences.values()])
         obscure = (partial | white) & (round.standings != Standing.WORKING)
         peers = np.flatnonzero(round.unsuspected() & ~round.doubted & ~obscure)
         if not len(peers):

@@ -34,6 +34,10 @@ class EvidenceOfWork(Check):
             reason = "evidence of work needs a model with two layers that train"
             return Abstain(reason, routine=not round.fresh.any())
         candidates = round.unsuspected() & (round.standings != Standing.UNPROVEN)
+        # Riders who return a function of the step would vouch for each other.
+        plain = candidates & ~round.replayed()
+        if plain.sum() >= max(FEWEST_CLIENTS, candidates.sum() / 2):
+            candidates = plain
         self._bank.add(round, layers, candidates & ~round.received(Work))
         if len(banked := set(self._bank.nodes.tolist())) < FEWEST_CLIENTS:
             return Abstain(f"evidence of work needs {FEWEST_CLIENTS} clients that send updates")
