@@ -12,7 +12,7 @@ SURE, ALIGNED = 3.5, 3.0  # standard errors
 FEWEST_ROUNDS, PATIENCE = 3, 6
 # Shares of the peers' usual score. Forgeries can leave a trace, so being above 0 is not enough.
 WORKING, STILL_WORKING, UNPROVEN = 0.5, 0.35, 0.28
-FEWEST_PEERS, WEAKEST_PEERS = 5, 0.25  # among fewer or weaker, an honest score can be 0
+FEWEST_PEERS, WEAKEST_PEERS = 5, 0.35  # among fewer or weaker, an honest score can be 0
 GRACE = 10  # rounds after it was last working
 STANDINGS = {standing.value: standing for standing in Standing}  # quicker than a call
 

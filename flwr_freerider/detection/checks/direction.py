@@ -29,14 +29,14 @@ class Direction(Check):
     def examine(self, round: Round) -> Answer:
         wide = [layer for layer in round.moving_layers if layer.shape[1] >= SHORTEST_SIDE]
         layers = spread_evenly(np.array(wide), LAYERS).tolist()
-        # In a single layer, a client with classes and features of its own may share nothing.
-        if len(layers) < 2:
-            return Abstain("it needs two layers with a side of 16", routine=True)
+        sides = [(k, axis) for k in layers for axis in (0, 1) if k.shape[axis] >= SHORTEST_SIDE]
+        # In one set of units, a client with classes and features of its own may share nothing.
+        if len(layers) < 2 or len(sides) < 3:
+            return Abstain("it needs two layers with three sides of 16", routine=True)
         # Sparsifying scatters an update's directions, so a sparse one is not measured.
         measured = round.in_any_layer([round.coherences[layer].witness for layer in layers])
         measured &= round.in_every_layer([(k.density > 0.5) & ~round.stale[k] for k in layers])
         peers = spread_evenly(np.flatnonzero(round.unsuspected()), PEERS)
-        sides = [(k, axis) for k in layers for axis in (0, 1) if k.shape[axis] >= SHORTEST_SIDE]
         by_side = np.array([_z(round, layer, axis, peers) for layer, axis in sides])
         weights = unit(np.array([min(k.shape[axis], LONGEST_SIDE) for k, axis in sides], float))
         scores = np.tensordot(weights, by_side, 1).max(axis=1)
