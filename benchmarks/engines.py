@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 import psutil
+from joblib import cpu_count
 
 from flwr_freerider.config import RunConfig
-from flwr_freerider.simulation.limits import available_cores
 from flwr_freerider.task.datasets import load_dataset
 from tests.deploy.stack import copy_as_in_image
 from tests.flower_run import flwr_run, free_port
@@ -55,7 +55,7 @@ def flower(config: RunConfig) -> Run:
 
 def pfl(config: RunConfig, python: Path) -> Run:
     """With a process on each core, pfl is faster than with one process and many threads."""
-    torchrun = [python, "-m", "torch.distributed.run", f"--nproc-per-node={available_cores()}"]
+    torchrun = [python, "-m", "torch.distributed.run", f"--nproc-per-node={cpu_count()}"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     settings = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
     with _arrays(config) as data:
@@ -87,7 +87,7 @@ def named_by_flower(config: RunConfig) -> set[str]:
 
 
 def _flwr_run(app: Path, clients: int, options: dict[str, Any]) -> str:
-    return flwr_run(app, clients, options, timeout=PATIENCE, cores=available_cores())
+    return flwr_run(app, clients, options, timeout=PATIENCE, cores=cpu_count())
 
 
 def _simulate(config: RunConfig) -> tuple[dict[str, Any], int]:

@@ -4,18 +4,18 @@ import copy
 import time
 
 import torch
+from joblib import cpu_count
 from torch import nn
 from torch.nn import functional
 
 from flwr_freerider.config import RunConfig
-from flwr_freerider.simulation.limits import available_cores
 from flwr_freerider.task.datasets import load_dataset
 from flwr_freerider.task.models import Architecture
 from flwr_freerider.task.partitions import share_out
 
 
 def round_seconds(config: RunConfig) -> list[float]:
-    torch.set_num_threads(available_cores())
+    torch.set_num_threads(cpu_count())
     dataset = load_dataset(config.dataset, config.data_dir)
     shares = [dataset.train[rows] for rows in share_out(config)]
     data = [(torch.from_numpy(share.inputs()), torch.from_numpy(share.y)) for share in shares]

@@ -14,7 +14,7 @@ from flwr.serverapp.strategy import Strategy
 
 from flwr_freerider import FreeRiderGuard, SimulationGrid
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.strategies.codec import to_record, to_weights
+from flwr_freerider.strategies.records import to_record, to_weights
 
 RANK = 8
 rng = np.random.default_rng(0)

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from flwr_freerider.algorithms import ALGORITHMS
 from flwr_freerider.attacks import ATTACKS, attack_named
 from flwr_freerider.attacks.shirking import Twin
-from flwr_freerider.client.trainers import ALGORITHMS
 from flwr_freerider.detection import DETECTORS, WEF
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.plugins import is_plugin

@@ -1,9 +1,12 @@
 """Small pieces of wording."""
 
-import re
 from collections.abc import Collection, Iterable
 
+from natsort import natsort_keygen, ns
+
 MOST_SPANS = 8
+# A key that sorts the numbers in names by their size: round-9 before round-10
+natural = natsort_keygen(alg=ns.IGNORECASE)
 
 
 def printable(text: str) -> str:
@@ -44,15 +47,6 @@ def in_rounds(rounds: Collection[int]) -> str:
     ('in round 4', 'in rounds 1 to 3, 5')
     """
     return f"in round{'s' * (len(rounds) > 1)} {spans(rounds).replace('–', ' to ')}"
-
-
-def natural(name: str) -> str:
-    """A key that sorts the numbers in names by their size.
-
-    >>> sorted(["round-10", "Round-9"], key=natural)
-    ['Round-9', 'round-10']
-    """
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())
 
 
 def sentence(clause: str) -> str:

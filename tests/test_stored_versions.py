@@ -36,7 +36,7 @@ def test_its_evidence_counts_on():
     mods = [free_rider_mod("constant", partitions=[2])]
     MESSAGE.run(guard, mods=mods, nodes=6, rounds=1)
     assert guard.report.free_riders == {node(0), node(2)} and guard.report.rounds[-1] == 5
-    ledger = dict(guard._gatekeeper.state()["casebook"]["detector"]["ledger"]["records"])
+    ledger = dict(guard._screen.state()["casebook"]["detector"]["ledger"]["records"])
     assert ledger[node(1)]["tests"]["watermark"] >= 3
 
 

@@ -16,7 +16,7 @@ from flwr.serverapp import strategy
 from benchmarks.strangers import habits, pytorch, scikit
 from benchmarks.strangers.data import log_uniform, pick, share
 from flwr_freerider import FreeRiderGuard, SimulationGrid
-from flwr_freerider.strategies.codec import to_record, to_weights
+from flwr_freerider.strategies.records import to_record, to_weights
 
 TUNED_ON = {
     "scikit-learn MLP": scikit.Mlp,

@@ -25,10 +25,10 @@ def add_audit_command(commands: "argparse._SubParsersAction[Any]") -> None:
 
 
 def _audit(folder: Path, out: Path | None, changes: bool, **options: Any) -> None:
-    from flwr_freerider.auditing.hearing import audit
+    from flwr_freerider.auditing.rounds import audit
     from flwr_freerider.report.terminal import print_summary
-    from flwr_freerider.strategies.decoders import from_changes
-    from flwr_freerider.strategies.judge import NOT_WEIGHTS
+    from flwr_freerider.screening.decoders import from_changes
+    from flwr_freerider.screening.judge import NOT_WEIGHTS
 
     logging.getLogger("flwr").setLevel(logging.ERROR)  # the summary says it all
     report = audit(folder, decode=from_changes if changes else None, **options)

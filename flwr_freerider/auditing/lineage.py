@@ -13,7 +13,7 @@ import numpy as np
 
 from flwr_freerider.auditing.precision import is_same_model
 from flwr_freerider.detection.weights import Weights, weight_matrices
-from flwr_freerider.strategies.sent import LARGEST_NORM, length, sample
+from flwr_freerider.screening.sent import LARGEST_NORM, length, sample
 
 ROUNDS_KEPT, LAYERS_READ = 4, 8
 ROUNDING = 1e-6  # of a model's length

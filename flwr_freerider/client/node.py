@@ -9,16 +9,17 @@ import numpy as np
 import torch
 from flwr.app import ConfigRecord, Message, MetricRecord, RecordDict
 
+from flwr_freerider.algorithms import ALGORITHMS
 from flwr_freerider.attacks import attack_named
 from flwr_freerider.attacks.shirking import OtherData
 from flwr_freerider.client.job import Job, Outcome
 from flwr_freerider.client.riders.plan import Plan, is_riding
-from flwr_freerider.client.trainers import ALGORITHMS, Trainer
+from flwr_freerider.client.trainers import Trainer
 from flwr_freerider.config import RunConfig
 from flwr_freerider.detection.baselines.wef import REPORT, moved
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.strategies.codec import to_record, to_weights
+from flwr_freerider.strategies.records import to_record, to_weights
 from flwr_freerider.task.encoding import Encoding
 from flwr_freerider.task.models import Architecture, accuracy, output_layer
 from flwr_freerider.task.samples import Dataset, Samples

@@ -2,12 +2,13 @@
 
 import pkgutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from flwr_freerider.algorithms import ALGORITHMS
+from flwr_freerider.config import RunConfig
 
 if TYPE_CHECKING:
     from flwr_freerider.client.job import Job, Outcome
-    from flwr_freerider.config import RunConfig
 
 Trainer = Callable[[Sequence["Job"]], list["Outcome"]]
 
@@ -20,29 +21,12 @@ HEAVY_LIMITS = {"resnet18": (1, 3_000)}  # on the CPU, one client is work enough
 GPU_STACK_LIMITS = (250, 100_000, 2_500)
 
 
-@dataclass(frozen=True)
-class Algorithm:
-    """Functions are given by name, so that checking an option does not import PyTorch."""
-
-    train: str
-    stacked: str = ""  # the same for many clients at once, with plain SGD on a built-in model
-    keeps_model: bool = False  # its jobs get the client's last model as `previous`
-
-
-_PLAIN = "flwr_freerider.client.plain:train_each"
-_STACKED = "flwr_freerider.client.stacked:train_stacked"
-ALGORITHMS = {
-    "sgd": Algorithm(_PLAIN, _STACKED),
-    "moon": Algorithm(_PLAIN, _STACKED, keeps_model=True),
-}
-
-
-def can_stack(config: "RunConfig") -> bool:
+def can_stack(config: RunConfig) -> bool:
     offered = bool(ALGORITHMS[config.algorithm].stacked)
     return offered and config.model in STACK_LIMITS and config.optimizer == "sgd"
 
 
-def trainer_for(config: "RunConfig") -> Trainer:
+def trainer_for(config: RunConfig) -> Trainer:
     algorithm = ALGORITHMS[config.algorithm]
     train: Trainer = pkgutil.resolve_name(
         algorithm.stacked if can_stack(config) else algorithm.train
@@ -50,7 +34,7 @@ def trainer_for(config: "RunConfig") -> Trainer:
     return train
 
 
-def batch_limits(config: "RunConfig") -> tuple[int, int]:
+def batch_limits(config: RunConfig) -> tuple[int, int]:
     if config.device == "cpu":
         limits = STACK_LIMITS if can_stack(config) else HEAVY_LIMITS
         return limits.get(config.model, UNSTACKED_LIMITS)

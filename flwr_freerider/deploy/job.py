@@ -4,18 +4,18 @@ Flower does not restart a ServerApp that died. The job does, as a new Flower run
 from the checkpoint in the same run folder.
 """
 
-import time
 import tomllib
 from pathlib import Path
 
 from flwr.app import UserConfig
+from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
 from flwr_freerider.deploy.superlink import SuperLink, UnreachableError
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.storage import read_json
 from flwr_freerider.text import printable
 
-RETRY_SECONDS = 2.0
+PAUSE = wait_fixed(2)  # seconds
 
 
 def see_through(link: SuperLink, *, app: Path, out: Path, config: UserConfig) -> None:
@@ -31,7 +31,7 @@ def see_through(link: SuperLink, *, app: Path, out: Path, config: UserConfig) ->
             break
         except UnreachableError as error:
             print(f"{error}\nThe run will go on from its checkpoint when it is back.", flush=True)
-            _wait_for(link)
+            Retrying(retry=retry_if_exception_type(UnreachableError), wait=PAUSE)(link.runs)
     riders = read_json(out / "summary.json")["free_rider_names"]
     print(f"Free riders: {printable(', '.join(riders)) or 'none'}")
     print(printable(f"Report: {out / 'report.html'}"))
@@ -52,13 +52,3 @@ def _attempt(link: SuperLink, app: Path, config: UserConfig) -> None:
             f"Run {run_id} {run.outcome}. {run.details} "
             "Starting the job again goes on from the last finished round."
         )
-
-
-def _wait_for(link: SuperLink) -> None:
-    while True:
-        time.sleep(RETRY_SECONDS)
-        try:
-            link.runs()
-        except UnreachableError:
-            continue
-        return

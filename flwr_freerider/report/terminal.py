@@ -41,7 +41,7 @@ def _clients(summary: Summary) -> Table:
     standings, names, attacks = summary["standings"], summary["names"], summary.get("attacks", {})
     is_simulated = summary.get("true_free_riders") is not None
 
-    def urgency(node: str) -> tuple[int, str]:
+    def urgency(node: str) -> tuple[int, Any]:
         is_missed = node in attacks and standings[node] != Standing.CONVICTED
         return 1 if is_missed else BY_URGENCY.index(standings[node]), natural(names.get(node, node))
 

@@ -9,7 +9,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 
 from flwr_freerider.config import RunConfig
-from flwr_freerider.strategies.codec import to_record
+from flwr_freerider.strategies.records import to_record
 
 
 class SeededFedAvg(FedAvg):

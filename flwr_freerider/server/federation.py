@@ -17,8 +17,8 @@ from flwr_freerider.server.averaging import SeededFedAvg
 from flwr_freerider.server.detectors import detector_and_checks
 from flwr_freerider.server.scoring import Tally
 from flwr_freerider.storage import FORMAT_VERSION, State
-from flwr_freerider.strategies.codec import to_record, to_weights
 from flwr_freerider.strategies.guard import FreeRiderGuard
+from flwr_freerider.strategies.records import to_record, to_weights
 from flwr_freerider.task.datasets import dataset_of
 from flwr_freerider.task.devices import at_hand
 from flwr_freerider.task.encoding import Encoding
@@ -74,7 +74,7 @@ class Federation:
             drill=config.drill and not detector,
             output_layer=config.output_layer or None,
         )
-        self.guard._gatekeeper.last_round = config.rounds
+        self.guard._screen.last_round = config.rounds
         self._clock: float | None = None
 
     @property
@@ -163,7 +163,7 @@ class Federation:
             "began_before_version_3": self._began_before_version_3,
             "history": self.history,
             "partitions": list(self.partitions.items()),
-            "guard": self.guard._gatekeeper.state(),
+            "guard": self.guard._screen.state(),
         }
 
     def restore(self, state: State) -> None:
@@ -174,7 +174,7 @@ class Federation:
             )
         self.dataset = self.dataset.scaled(self._saved_encoding(state))
         self.weights, self.history = dict(state["weights"]), state["history"]
-        self.guard._gatekeeper.restore(state["guard"])
+        self.guard._screen.restore(state["guard"])
 
     def _saved_encoding(self, state: State) -> Encoding:
         """A model goes on with the scale that it was trained on."""

@@ -13,6 +13,7 @@ import numpy as np
 from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import Entry
+from flwr_freerider.screening.migration import migrated
 from flwr_freerider.server.federation import Federation, saved_task
 from flwr_freerider.storage import (
     FORMAT_VERSION,
@@ -22,7 +23,6 @@ from flwr_freerider.storage import (
     replacing,
     write_state,
 )
-from flwr_freerider.strategies.migration import migrated
 from flwr_freerider.task.saved import SavedTask
 
 CHECKPOINT_FORMAT = "checkpoint"

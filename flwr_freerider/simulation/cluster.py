@@ -12,9 +12,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import psutil
+from joblib import cpu_count
 
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.simulation.limits import available_cores
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
 HOMES = ("HOME", "USERPROFILE")  # Windows reads only the second.
@@ -44,8 +44,8 @@ def ray_session(workers: int | None, address: str | None = None) -> Iterator[int
             with _joined(address):
                 yield workers or max(1, int(ray.cluster_resources().get("CPU", 0)))
         else:
-            with _local(workers or available_cores()):
-                yield workers or available_cores()
+            with _local(workers or cpu_count()):
+                yield workers or cpu_count()
 
 
 @contextmanager

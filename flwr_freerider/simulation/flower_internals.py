@@ -9,7 +9,7 @@ from flwr.common.serde import recorddict_from_proto, recorddict_to_proto
 from flwr.proto.recorddict_pb2 import RecordDict as RecordDictProto
 
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.strategies.codec import NUMPY, decode, encode_together, type_name
+from flwr_freerider.screening.codec import NUMPY, decode, encode_together, type_name
 
 if TYPE_CHECKING:
     from flwr.supercore.run import Run

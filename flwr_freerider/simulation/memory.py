@@ -1,6 +1,6 @@
 """Refusing a simulation that cannot fit, before it starts."""
 
-from flwr_freerider.client.trainers import ALGORITHMS
+from flwr_freerider.algorithms import ALGORITHMS
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.server.federation import Federation
 from flwr_freerider.simulation.limits import available_memory

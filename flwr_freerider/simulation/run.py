@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import torch
+from joblib import cpu_count
 
 from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
@@ -13,7 +14,6 @@ from flwr_freerider.server.federation import Federation
 from flwr_freerider.server.run_folder import RunFolder
 from flwr_freerider.simulation.built_in import BuiltInClients
 from flwr_freerider.simulation.grid import SimulationGrid
-from flwr_freerider.simulation.limits import available_cores
 from flwr_freerider.simulation.memory import check_memory
 
 WORKERS_A_GPU = 4  # they take turns on it, and each holds some of its memory
@@ -31,12 +31,10 @@ def simulate(
     if gpu and not ray_address and not torch.cuda.is_available():
         raise FreeRiderError("device is cuda, but PyTorch finds no GPU")
     if gpu and not ray_address and workers is None:
-        workers = min(available_cores(), WORKERS_A_GPU * torch.cuda.device_count())
+        workers = min(cpu_count(), WORKERS_A_GPU * torch.cuda.device_count())
     saved = RunFolder.saved_task(config)
     federation = Federation(config, saved=saved)
-    check_memory(
-        federation, 0 if ray_address else available_cores() if workers is None else workers
-    )
+    check_memory(federation, 0 if ray_address else cpu_count() if workers is None else workers)
     clients = BuiltInClients(config, saved)
     grid = SimulationGrid(
         clients, config.clients, workers=workers, ray_address=ray_address, gpu=gpu

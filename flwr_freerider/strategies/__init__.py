@@ -1,1 +1,1 @@
-"""Thin Flower adapters over one screening core."""
+"""The two guards. They translate Flower's objects for `screening`, and back."""

@@ -4,9 +4,10 @@ from flwr.app import ArrayRecord, MetricRecord
 from flwr.serverapp.strategy import FedAvg
 from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
 
-from flwr_freerider.strategies.codec import decode, to_array
-from flwr_freerider.strategies.marks import without
-from flwr_freerider.strategies.sent import Mark
+from flwr_freerider.screening.codec import decode
+from flwr_freerider.screening.marks import without
+from flwr_freerider.screening.sent import Mark
+from flwr_freerider.strategies.records import to_array
 
 Aggregate = tuple[ArrayRecord | None, MetricRecord | None]
 

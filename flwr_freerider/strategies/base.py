@@ -1,6 +1,6 @@
 """What the two guards have in common: options, the report, pardons and saved state."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -10,17 +10,18 @@ from flwr_freerider.detection.checks.base import Check
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import Phase
 from flwr_freerider.report.record import Report
+from flwr_freerider.screening.announcer import Listener
+from flwr_freerider.screening.codec import Tensors
+from flwr_freerider.screening.decoders import Decoder
+from flwr_freerider.screening.handover import Aggregator, Result
+from flwr_freerider.screening.migration import migrated
+from flwr_freerider.screening.nodes import as_node_id
+from flwr_freerider.screening.options import Action, Options
+from flwr_freerider.screening.privacy import NOT_COVERED, WRONG_ORDER, Privacy
+from flwr_freerider.screening.reply import Reply
+from flwr_freerider.screening.screen import Screen
 from flwr_freerider.storage import read_state, write_state
-from flwr_freerider.strategies.announcer import Listener
-from flwr_freerider.strategies.codec import Tensors
-from flwr_freerider.strategies.decoders import Decoder
-from flwr_freerider.strategies.gatekeeper import Gatekeeper
-from flwr_freerider.strategies.handover import Aggregator, Result
-from flwr_freerider.strategies.migration import migrated
-from flwr_freerider.strategies.nodes import as_node_id
-from flwr_freerider.strategies.options import Action, Options
-from flwr_freerider.strategies.privacy import HOOKS, NOT_COVERED, WRONG_ORDER, Privacy
-from flwr_freerider.strategies.reply import Reply
+from flwr_freerider.strategies.wrappers import HOOKS, chain, find_privacy
 
 STATE_FORMAT = "guard state"
 
@@ -104,31 +105,31 @@ class Guard(Generic[Wrapped]):
             names=names,
             on_event=on_event,
         )
-        self._gatekeeper = Gatekeeper(options, stock=self._wraps_only_flower())
+        self._screen = Screen(options, stock=self._wraps_only_flower())
 
     @property
     def report(self) -> Report:
-        return self._gatekeeper.report
+        return self._screen.report
 
     def pardon(self, node_id: int, reason: str = "") -> None:
         """Lift a node's conviction and ban, and forget the evidence. It can be convicted anew.
 
         The round and the reason are kept in `report.pardons`.
         """
-        self._gatekeeper.pardon(as_node_id(node_id), str(reason or ""))
+        self._screen.pardon(as_node_id(node_id), str(reason or ""))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Save the evidence, verdicts and watermark secret, atomically and for the owner alone."""
-        write_state(Path(path), STATE_FORMAT, self._gatekeeper.state())
+        write_state(Path(path), STATE_FORMAT, self._screen.state())
 
     def restore(self, path: str | PathLike[str]) -> None:
         """Take up what `save` wrote. The guard must have the same detector."""
         state = read_state(Path(path), STATE_FORMAT, migrated)
-        detector = self._gatekeeper.judge.casebook.detector
+        detector = self._screen.judge.casebook.detector
         # Format version 1 names only the class.
         if state["detector"] not in (own := detector.kind(), type(detector).__name__):
             raise FreeRiderError(f"{path} was saved with {state['detector']}, not {own}")
-        self._gatekeeper.restore(state)
+        self._screen.restore(state)
 
     def __getattr__(self, name: str) -> Any:
         """The wrapped strategy's own attributes and methods stay within reach."""
@@ -144,35 +145,35 @@ class Guard(Generic[Wrapped]):
             setattr(self.strategy, name, value)
         elif name == "action":
             self._options = Options.parse(**dict(self._options) | {name: value})
-            self._gatekeeper.act(self._options.action)
+            self._screen.act(self._options.action)
         elif name in Options.model_fields:
             raise FreeRiderError(f"{name} cannot be changed later: give it when you make the guard")
         else:
             super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.strategy!r}, action={self._gatekeeper.action!r})"
+        return f"{type(self).__name__}({self.strategy!r}, action={self._screen.action!r})"
 
     def _setting(self, name: str, default: Any = None) -> Any:
         """An attribute of the wrapped strategy, through any wrappers between."""
-        return next((getattr(s, name) for s in _chain(self.strategy) if hasattr(s, name)), default)
+        return next((getattr(s, name) for s in chain(self.strategy) if hasattr(s, name)), default)
 
     def _wraps_only_flower(self) -> bool:
         """What Flower's strategies need of a reply is known. A user's may need less, or more."""
         return all(
             type(strategy).__module__.startswith("flwr.")
             and vars(strategy).keys().isdisjoint(HOOKS)
-            for strategy in _chain(self.strategy)
+            for strategy in chain(self.strategy)
         )
 
     def _privacy(self) -> Privacy | None:
-        return Privacy.find(_chain(self.strategy), self)
+        return find_privacy(chain(self.strategy), self)
 
     def _heed_privacy(self) -> None:
         """Taking marks out depends on single replies, so one could exceed the clipping bound."""
         if privacy := self._privacy():
             # A wrapper outside would clip an answer, and count it, before the guard saw it.
-            self._gatekeeper.stop_marking(and_asking=privacy.outside)
+            self._screen.stop_marking(and_asking=privacy.outside)
 
     def _aggregator(
         self,
@@ -182,13 +183,7 @@ class Guard(Generic[Wrapped]):
     ) -> Aggregator[Result]:
         privacy = self._privacy() if phase == "train" else None
         if privacy:
-            self._gatekeeper.note(NOT_COVERED)
+            self._screen.note(NOT_COVERED)
         if privacy and privacy.outside:
-            self._gatekeeper.note(WRONG_ORDER)
-        return Aggregator(phase, aggregate, model_in, list(_chain(self.strategy)), privacy)
-
-
-def _chain(strategy: object) -> Iterator[object]:
-    while any(hasattr(strategy, hook) for hook in HOOKS):
-        yield strategy
-        strategy = getattr(strategy, "strategy", None)
+            self._screen.note(WRONG_ORDER)
+        return Aggregator(phase, aggregate, model_in, list(chain(self.strategy)), privacy)

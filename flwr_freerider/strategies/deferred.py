@@ -8,8 +8,9 @@ from typing import cast
 import numpy as np
 from flwr.app import Array, ArrayRecord
 
-from flwr_freerider.strategies.codec import NUMPY, decode, encode, to_array, type_name
-from flwr_freerider.strategies.reply import Reply
+from flwr_freerider.screening.codec import NUMPY, decode, encode, type_name
+from flwr_freerider.screening.reply import Reply
+from flwr_freerider.strategies.records import to_array
 
 Maker = Callable[[], np.ndarray]
 

@@ -15,13 +15,14 @@ from flwr.serverapp.strategy import FedAvg, Result, Strategy
 from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
 
 from flwr_freerider.report.entry import Phase
+from flwr_freerider.screening.codec import Tensors
+from flwr_freerider.screening.reply import Reply
+from flwr_freerider.screening.sent import Call
 from flwr_freerider.strategies.averages import is_plain_average, unmarked
 from flwr_freerider.strategies.base import Guard
-from flwr_freerider.strategies.codec import Tensors, tensors_of
 from flwr_freerider.strategies.deferred import settled
 from flwr_freerider.strategies.messages import Envelope, with_arrays
-from flwr_freerider.strategies.reply import Reply
-from flwr_freerider.strategies.sent import Call
+from flwr_freerider.strategies.records import tensors_of
 from flwr_freerider.strategies.visibility import GridWithout
 
 USUAL_COUNT_KEY = "num-examples"
@@ -53,16 +54,14 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         twin.__dict__ = self.strategy.__dict__
         arguments = inspect.signature(twin.start).bind(*args, **kwargs)
         arguments.apply_defaults()
-        self._gatekeeper.last_round = arguments.arguments.get(
-            "num_rounds", kwargs.get("num_rounds")
-        )
+        self._screen.last_round = arguments.arguments.get("num_rounds", kwargs.get("num_rounds"))
         result = twin.start(*args, **kwargs)
         if self._lost_a_round and isinstance(result, Result) and not result.arrays:
             result.arrays = self._model
         return result
 
     def summary(self) -> None:
-        log(INFO, "\t├──> Free riders: %s", self._gatekeeper.action)
+        log(INFO, "\t├──> Free riders: %s", self._screen.action)
         self.strategy.summary()
 
     def configure_train(
@@ -96,7 +95,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         if is_plain_average(self.strategy) and not aggregator.privacy:
             envelope = replace(envelope, read_only=True)
             aggregator = replace(aggregator, unmark=unmarked)
-        result, counts = self._gatekeeper.train(read, aggregator)
+        result, counts = self._screen.train(read, aggregator)
         self._lost_a_round |= result is None
         arrays, metrics = result or (None, None)
         return arrays, MetricRecord({**(metrics or {}), **counts})
@@ -110,14 +109,14 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
             return self.strategy.aggregate_evaluate(server_round, envelope.offered(offer))
 
         aggregator = self._aggregator("evaluate", aggregate)
-        metrics, counts = self._gatekeeper.evaluate(read, aggregator)
+        metrics, counts = self._screen.evaluate(read, aggregator)
         if metrics is None and not any(counts.values()):
             return None
         return MetricRecord({**(metrics or {}), **counts})
 
     def _visible(self, grid: Grid, sampled: float) -> Grid:
         banned, fewest = (
-            self._gatekeeper.banned,
+            self._screen.banned,
             max(sampled, self._setting("min_available_nodes", 0)),
         )
         return GridWithout(grid, banned, fewest) if banned else grid
@@ -134,7 +133,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
     def _send(
         self, phase: Phase, server_round: int, arrays: ArrayRecord, messages: Iterable[Message]
     ) -> list[Message]:
-        banned = self._gatekeeper.banned
+        banned = self._screen.banned
         messages = [message for message in messages if message.metadata.dst_node_id not in banned]
         records = messages[0].content.items() if messages else ()
         self._model_key = next(
@@ -145,7 +144,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         contents = {id(message.content): message.content for message in messages}
         parcels = {identity: envelope.parcel(content) for identity, content in contents.items()}
         calls = [Call(m.metadata.dst_node_id, parcels[id(m.content)], m.metadata) for m in messages]
-        return with_arrays(messages, envelope, self._gatekeeper.send(phase, server_round, calls))
+        return with_arrays(messages, envelope, self._screen.send(phase, server_round, calls))
 
     def _read(self, phase: Phase, messages: Iterable[Message]) -> tuple[Envelope, list[Reply]]:
         envelope, messages = self._envelope(phase), list(messages)

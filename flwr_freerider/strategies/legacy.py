@@ -10,13 +10,13 @@ from flwr.server.client_proxy import ClientProxy
 from flwr.server.strategy import FedAvg, Strategy
 
 from flwr_freerider.report.entry import Phase
+from flwr_freerider.screening.codec import Tensors
+from flwr_freerider.screening.nodes import id_for
+from flwr_freerider.screening.privacy import mean_metrics
+from flwr_freerider.screening.reply import Part, Reply, metric_form, quoted, shares
+from flwr_freerider.screening.sent import Call, Parcel
 from flwr_freerider.strategies.base import Guard
-from flwr_freerider.strategies.codec import Tensors
 from flwr_freerider.strategies.deferred import deferred_tensors, settled_tensors
-from flwr_freerider.strategies.nodes import id_for
-from flwr_freerider.strategies.privacy import mean_metrics
-from flwr_freerider.strategies.reply import Part, Reply, metric_form, quoted, shares
-from flwr_freerider.strategies.sent import Call, Parcel
 from flwr_freerider.strategies.visibility import ManagerWithout
 
 Copied = TypeVar("Copied")
@@ -49,7 +49,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
     ) -> list[tuple[ClientProxy, FitIns]]:
         self._heed_privacy()
         # Only the replies show that a run uses secure aggregation, which needs one model for all.
-        self._gatekeeper.may_be_summed |= server_round == 1 or not self._has_aggregated
+        self._screen.may_be_summed |= server_round == 1 or not self._has_aggregated
         # Privacy accounting assumes the sample's size and the population that it is drawn from.
         visible = self._visible(client_manager, hide=not self._privacy())
         calls = self.strategy.configure_fit(server_round, parameters, visible)
@@ -69,9 +69,9 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         failures: list[tuple[ClientProxy, FitRes] | BaseException],
     ) -> tuple[Parameters | None, dict[str, Scalar]]:
         if results:
-            self._has_aggregated, self._gatekeeper.may_be_summed = True, self._is_one_sum(results)
-        if results and self._gatekeeper.may_be_summed:
-            counts = self._gatekeeper.pass_on(self._read("train", results))
+            self._has_aggregated, self._screen.may_be_summed = True, self._is_one_sum(results)
+        if results and self._screen.may_be_summed:
+            counts = self._screen.pass_on(self._read("train", results))
             parameters, metrics = self.strategy.aggregate_fit(server_round, results, failures)
             return parameters, {**(metrics or {}), **counts}
 
@@ -84,7 +84,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
             return parameters, metrics
 
         aggregator = self._aggregator("train", aggregate, lambda result: _tensors(result[0]))
-        result, counts = self._gatekeeper.train(self._read("train", results), aggregator)
+        result, counts = self._screen.train(self._read("train", results), aggregator)
         parameters, metrics = result or (None, {})
         return parameters, {**(metrics or {}), **counts}
 
@@ -98,7 +98,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
             return self.strategy.aggregate_evaluate(server_round, _offered(offer), failures)
 
         aggregator = self._aggregator("evaluate", aggregate)
-        result, counts = self._gatekeeper.evaluate(self._read("evaluate", results), aggregator)
+        result, counts = self._screen.evaluate(self._read("evaluate", results), aggregator)
         loss, metrics = result or (None, {})
         return loss, {**(metrics or {}), **counts}
 
@@ -109,7 +109,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         return bool(others) and all(one is first or (copied and one == first) for one in others)
 
     def _visible(self, manager: ClientManager, *, hide: bool = True) -> ClientManager:
-        banned = self._gatekeeper.banned
+        banned = self._screen.banned
         return ManagerWithout(manager, banned, self._id, hide=hide) if banned else manager
 
     def _id(self, proxy: ClientProxy) -> int:
@@ -123,12 +123,12 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
     def _send(
         self, phase: Phase, server_round: int, calls: list[tuple[ClientProxy, Instruction]]
     ) -> list[tuple[ClientProxy, Instruction]]:
-        banned = self._gatekeeper.banned
+        banned = self._screen.banned
         calls = [(proxy, call) for proxy, call in calls if self._id(proxy) not in banned]
         models = {id(call.parameters): call.parameters for _, call in calls}
         parcels = {identity: _parcel(parameters) for identity, parameters in models.items()}
         asked = [Call(self._id(proxy), parcels[id(call.parameters)]) for proxy, call in calls]
-        swaps = self._gatekeeper.send(phase, server_round, asked)
+        swaps = self._screen.send(phase, server_round, asked)
         return [
             (proxy, _changed(call, parameters=_swapped(call.parameters, own)) if own else call)
             for (proxy, call), own in zip(calls, swaps, strict=True)

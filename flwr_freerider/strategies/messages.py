@@ -1,4 +1,4 @@
-"""Translating between Flower's messages and the gatekeeper's replies."""
+"""Translating between Flower's messages and the screen's replies."""
 
 import copy
 import zlib
@@ -8,10 +8,9 @@ from typing import cast
 import numpy as np
 from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 
-from flwr_freerider.strategies.codec import NUMPY, Tensors, readable, tensors_of
-from flwr_freerider.strategies.deferred import DeferredArray
-from flwr_freerider.strategies.privacy import mean_metrics
-from flwr_freerider.strategies.reply import (
+from flwr_freerider.screening.codec import NUMPY, Tensors, readable
+from flwr_freerider.screening.privacy import mean_metrics
+from flwr_freerider.screening.reply import (
     UNWEIGHTED,
     Oddity,
     Part,
@@ -21,7 +20,9 @@ from flwr_freerider.strategies.reply import (
     quoted,
     shares,
 )
-from flwr_freerider.strategies.sent import Parcel
+from flwr_freerider.screening.sent import Parcel
+from flwr_freerider.strategies.deferred import DeferredArray
+from flwr_freerider.strategies.records import tensors_of
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import torch
 
 import flwr_freerider
 from flwr_freerider import FreeRiderError, audit
-from flwr_freerider.auditing import hearing
+from flwr_freerider.auditing import rounds as auditing_rounds
 from flwr_freerider.auditing.command import add_audit_command
 from flwr_freerider.auditing.files import read_weights
 from tests.strategies.models import Torch, mlp
@@ -103,12 +103,12 @@ def test_defining_the_command_loads_nothing_heavy():
 def test_it_holds_one_round_at_a_time(stored, monkeypatch):
     replies, alive = weakref.WeakSet(), []
 
-    class Watched(hearing.Reply):
+    class Watched(auditing_rounds.Reply):
         def __init__(self, *fields):
             super().__init__(*fields)
             replies.add(self)
 
-    monkeypatch.setattr(hearing, "Reply", Watched)
+    monkeypatch.setattr(auditing_rounds, "Reply", Watched)
     audit(stored, detector="none", on_event=lambda _: alive.append(len(replies)))
     assert set(alive) == {8}
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from flwr_freerider.algorithms import ALGORITHMS, Algorithm
 from flwr_freerider.client import trainers
 from flwr_freerider.client.job import Job
 from flwr_freerider.client.plain import train_each
@@ -12,8 +13,8 @@ from flwr_freerider.task.models import Architecture
 
 
 def test_a_new_trainer_is_one_line_and_stacks_only_if_it_says_so(monkeypatch):
-    own = trainers.Algorithm("flwr_freerider.client.plain:train_each")
-    monkeypatch.setitem(trainers.ALGORITHMS, "own", own)
+    own = Algorithm("flwr_freerider.client.plain:train_each")
+    monkeypatch.setitem(ALGORITHMS, "own", own)
     assert trainers.trainer_for(RunConfig(algorithm="own")) is train_each
     assert trainers.trainer_for(RunConfig(algorithm="moon")) is train_stacked
     assert trainers.trainer_for(RunConfig(optimizer="adam")) is train_each

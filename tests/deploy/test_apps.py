@@ -21,7 +21,7 @@ from flwr.app.message import make_message
 from flwr_freerider.client.app import app
 assert "torch" not in sys.modules
 
-from flwr_freerider.strategies.codec import to_record
+from flwr_freerider.strategies.records import to_record
 from flwr_freerider.task.models import Architecture
 encoding = json.dumps({"classes": list("0123456789")})
 content = RecordDict({

@@ -9,7 +9,7 @@ from flwr.serverapp.strategy import FedAvg
 
 from flwr_freerider import FreeRiderGuard, SimulationGrid
 from flwr_freerider.simulation.grid import FIRST_NODE_ID
-from flwr_freerider.strategies.codec import to_record, to_weights
+from flwr_freerider.strategies.records import to_record, to_weights
 from tests.strategies.models import share
 
 SITES = 8

@@ -5,7 +5,7 @@ import pytest
 
 from flwr_freerider.detection.checks.nothing_new import NOBODY_TRAINED
 from flwr_freerider.detection.default import TOO_SMALL
-from flwr_freerider.strategies.gatekeeper import CANNOT_ASK
+from flwr_freerider.screening.screen import CANNOT_ASK
 from tests.detection.sites import convicted_in, entries, network, play, skipping, standings, train
 from tests.strategies.models import Softmax
 

@@ -9,7 +9,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedXgbBagging, FedXgbCyclic
 
 from flwr_freerider import FreeRiderGuard, SimulationGrid
-from flwr_freerider.strategies.judge import NO_WEIGHTS
+from flwr_freerider.screening.judge import NO_WEIGHTS
 from tests.strategies.models import data, share
 
 xgboost = pytest.importorskip("xgboost")

@@ -1,7 +1,5 @@
 """A container's limits, read from a copy of the files that the kernel would show."""
 
-import os
-
 import pytest
 
 from flwr_freerider.simulation import limits
@@ -11,7 +9,6 @@ V1 = "4:memory:/docker/1f\n2:cpu,cpuacct:/docker/1f\n0::/\n"
 
 @pytest.fixture
 def cgroups(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.setattr(limits, "CGROUPS", tmp_path)
     monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "membership")
 
@@ -21,22 +18,6 @@ def cgroups(tmp_path, monkeypatch):
             (tmp_path / name).write_text(content)
 
     return write
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "cores"),
-    [
-        ("0::/\n", {"cpu.max": "250000 100000\n"}, 3),
-        ("0::/\n", {"cpu.max": "20000 100000\n"}, 1),
-        ("0::/\n", {"cpu.max": "max 100000\n"}, 64),
-        ("0::/job/step\n", {"job/cpu.max": "400000 100000", "job/step/cpu.max": "max 100000"}, 4),
-        (V1, {"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-        (V1, {"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
-    ],
-)
-def test_cores_are_those_of_the_tightest_quota(cgroups, membership, files, cores):
-    cgroups(membership, files)
-    assert limits.available_cores() == cores
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_a_frozen_backbone_gets_no_marks():
     guard = LEGACY.guard(LEGACY.strategy(model=model))
     LEGACY.run(guard, model, nodes=3)
     names = list(model.initial())
-    marked = {names[int(position)] for position in guard._gatekeeper.history.versions[-1].marks}
+    marked = {names[int(position)] for position in guard._screen.history.versions[-1].marks}
     assert marked == {"down.weight", "up.weight"}
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from flwr_freerider import FreeRiderError, FreeRiderGuard, from_changes, from_gradients
-from flwr_freerider.strategies.gatekeeper import FORGOTTEN
-from flwr_freerider.strategies.judge import NOT_WEIGHTS, UNCOMPARABLE, UNDECODED
+from flwr_freerider.screening.judge import NOT_WEIGHTS, UNCOMPARABLE, UNDECODED
+from flwr_freerider.screening.screen import FORGOTTEN
 from tests.strategies.federation import node, same
 from tests.strategies.projects import Project, Protocol, add_noise, descend, network
 from tests.strategies.protocols import PROTOCOLS, RATE, as_given, dequantise

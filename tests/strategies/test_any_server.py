@@ -17,9 +17,9 @@ from flwr.server import strategy as legacy
 from flwr.serverapp.strategy import FedAvg
 
 from flwr_freerider import FreeRiderGuard, LegacyFreeRiderGuard, SimulationGrid, free_rider_mod
-from flwr_freerider.strategies.handover import NEEDS_ALL
-from flwr_freerider.strategies.judge import NO_WEIGHTS
-from flwr_freerider.strategies.outbox import UNMATCHED
+from flwr_freerider.screening.handover import NEEDS_ALL
+from flwr_freerider.screening.judge import NO_WEIGHTS
+from flwr_freerider.screening.outbox import UNMATCHED
 from tests.strategies import faults
 from tests.strategies.federation import MESSAGE, SOFTMAX, node, only, record, same, weights_of
 from tests.strategies.projects import Proxy, add_noise, descend, network
@@ -45,7 +45,7 @@ def play_with_stragglers(strategy, model, mods=()):
 def test_a_late_reply_loses_the_marks_of_its_own_round():
     guard = FreeRiderGuard(action="monitor", seed=0)
     bare, guarded = (play_with_stragglers(strategy, Shifting()) for strategy in (FedAvg(), guard))
-    assert guard._gatekeeper.history.versions[-1].marks
+    assert guard._screen.history.versions[-1].marks
     np.testing.assert_allclose(guarded[0], bare[0], atol=1e-6)
 
 
@@ -199,6 +199,6 @@ def test_a_project_may_send_its_own_messages_and_use_the_guard_to_aggregate():
 
 def test_a_built_in_detectors_failure_costs_the_judging_and_not_the_run(monkeypatch):
     guard = FreeRiderGuard(watermark=False)
-    monkeypatch.setattr(guard._gatekeeper.judge.casebook.detector, "inspect", lambda *_: 1 / 0)
+    monkeypatch.setattr(guard._screen.judge.casebook.detector, "inspect", lambda *_: 1 / 0)
     assert same(MESSAGE.run(guard).arrays, MESSAGE.run(FedAvg()).arrays)
     assert any("ZeroDivisionError" in note for note in guard.report.notes)

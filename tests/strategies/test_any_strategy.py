@@ -92,7 +92,7 @@ class Shifting:
 def test_the_marks_are_taken_out_before_aggregation(api):
     guard = api.guard(api.strategy(), action="monitor")
     stock, guarded = api.run(api.strategy(), Shifting()), api.run(guard, Shifting())
-    assert guard._gatekeeper.history.versions[-1].marks
+    assert guard._screen.history.versions[-1].marks
     np.testing.assert_allclose(guarded.arrays[0], stock.arrays[0], atol=1e-6)
 
 

@@ -9,8 +9,8 @@ from flwr.app import ConfigRecord, Error, Message
 from flwr.common import ndarrays_to_parameters
 
 from flwr_freerider import FreeRiderGuard, SimulationGrid
-from flwr_freerider.strategies.reply import Reply
-from flwr_freerider.strategies.validation import bound_counts
+from flwr_freerider.screening.reply import Reply
+from flwr_freerider.screening.validation import bound_counts
 from tests.strategies import faults
 from tests.strategies.faults import spoiling
 from tests.strategies.federation import APIS, LEGACY, MESSAGE, SOFTMAX, node, only, record, same

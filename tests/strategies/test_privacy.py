@@ -9,7 +9,7 @@ from flwr.clientapp import mod as current_mods
 from flwr.supercore.privacy_accounting import SamplingMethod
 
 from flwr_freerider import FreeRiderGuard, free_rider_mod
-from flwr_freerider.strategies.privacy import NOT_COVERED, WRONG_ORDER
+from flwr_freerider.screening.privacy import NOT_COVERED, WRONG_ORDER
 from tests.strategies import faults
 from tests.strategies.federation import MESSAGE, SOFTMAX, node, only, same
 

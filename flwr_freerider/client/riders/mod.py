@@ -12,8 +12,9 @@ from flwr_freerider.attacks.base import Rider
 from flwr_freerider.attacks.shirking import OtherData, Twin
 from flwr_freerider.client.riders.plan import Plan
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.strategies.codec import readable, tensors_of, to_record
-from flwr_freerider.strategies.sent import SentModel
+from flwr_freerider.screening.codec import readable
+from flwr_freerider.screening.sent import SentModel
+from flwr_freerider.strategies.records import tensors_of, to_record
 
 if TYPE_CHECKING:  # older Flowers keep these elsewhere
     from flwr.clientapp.typing import ClientAppCallable, Mod

@@ -10,7 +10,7 @@ from flwr_freerider.attacks.base import Rider, View, rms, trainable
 from flwr_freerider.attacks.shirking import Repeat, Twin
 from flwr_freerider.client.riders.pool import Pool
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.strategies.codec import to_record, to_weights
+from flwr_freerider.strategies.records import to_record, to_weights
 
 MEMORY, OWN_UPDATE = "free-rider", "free-rider-update"
 MODELS_KEPT = 2

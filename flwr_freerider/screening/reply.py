@@ -11,8 +11,8 @@ import numpy as np
 from flwr_freerider.detection.base import Finding
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.report.entry import Status
-from flwr_freerider.strategies.codec import Tensors
-from flwr_freerider.strategies.sent import Overlap, SentModel
+from flwr_freerider.screening.codec import Tensors
+from flwr_freerider.screening.sent import Overlap, SentModel
 
 UNWEIGHTED = object()  # the count of a reply to a strategy that asks for none
 LARGEST_METRIC = 1e30
@@ -44,7 +44,7 @@ class Oddity(NamedTuple):
 
 @dataclass(eq=False)
 class Reply:
-    """An adapter fills in the first fields. The gatekeeper fills in the rest."""
+    """An adapter fills in the first fields. The screen fills in the rest."""
 
     source: Any  # Flower's own object
     node_id: int

@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from logging import DEBUG
 
 import numpy as np
-from flwr.common import log
 
 from flwr_freerider.detection.base import Detector, Finding, Update
 from flwr_freerider.detection.casebook import Casebook
@@ -16,9 +14,10 @@ from flwr_freerider.drill.play import Drill
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import CheckTally
 from flwr_freerider.report.record import Report
-from flwr_freerider.strategies.marks import measure, without
-from flwr_freerider.strategies.reply import UNWEIGHTED, Reply, is_quorum, quoted
-from flwr_freerider.strategies.sent import Mark, SentModel
+from flwr_freerider.screening.log import log
+from flwr_freerider.screening.marks import measure, without
+from flwr_freerider.screening.reply import UNWEIGHTED, Reply, is_quorum, quoted
+from flwr_freerider.screening.sent import Mark, SentModel
 
 Layout = dict[str, tuple[int, ...]]
 
@@ -100,7 +99,7 @@ class Judge:
             is_ours = type(self.casebook.detector).__module__.startswith("flwr_freerider.")
             if isinstance(error, FreeRiderError) or not is_ours:
                 raise
-            log(DEBUG, "The detector raised:", exc_info=error)
+            log.debug("The detector raised:", exc_info=error)
             for reply in replies:
                 reply.unjudged = (
                     f"Nobody was judged: the detector failed on this model with "

@@ -9,19 +9,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
-from logging import DEBUG
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from flwr.common import log
 
 from flwr_freerider.report.entry import Phase, Status
-from flwr_freerider.strategies import validation
-from flwr_freerider.strategies.codec import Tensors, readable
-from flwr_freerider.strategies.privacy import Privacy
-from flwr_freerider.strategies.reply import Reply, kept, quoted
-from flwr_freerider.strategies.rollback import Checkpoint
-from flwr_freerider.strategies.sent import Mark
+from flwr_freerider.screening import validation
+from flwr_freerider.screening.codec import Tensors, readable
+from flwr_freerider.screening.log import log
+from flwr_freerider.screening.privacy import Privacy
+from flwr_freerider.screening.reply import Reply, kept, quoted
+from flwr_freerider.screening.rollback import Checkpoint
+from flwr_freerider.screening.sent import Mark
 
 Result = TypeVar("Result")
 
@@ -160,20 +159,17 @@ class _Attempts(Generic[Result]):
         return False
 
     def _raises(self, offer: list[Reply], left_in: dict[str, Mark]) -> bool:
+        privacy = self._aggregator.privacy
         try:
-            with (
-                self._aggregator.privacy.unsteered(offer)
-                if self._aggregator.privacy
-                else nullcontext()
-            ):
+            with privacy.unsteered(offer) if privacy else nullcontext():
                 self.result = result = self._aggregator.aggregate(offer)
         except Exception as error:
-            log(DEBUG, "The wrapped strategy raised:", exc_info=error)
+            log.debug("The wrapped strategy raised:", exc_info=error)
             self.errors.append(error)
             return True
         if left_in and self._aggregator.unmark:
             self.result = result = self._aggregator.unmark(result, left_in)
-        is_bare = self._handover.monitoring and self._unanimous and not self._aggregator.privacy
+        is_bare = self._handover.monitoring and self._unanimous and not privacy
         self.flaw = "" if is_bare else _flaw(self._aggregator.model_in(result), kept(offer))
         return False
 

@@ -9,8 +9,8 @@ from statistics import median_low
 
 import numpy as np
 
-from flwr_freerider.strategies.reply import UNWEIGHTED, Part, Reply, is_quorum, kept, quoted
-from flwr_freerider.strategies.sent import length
+from flwr_freerider.screening.reply import UNWEIGHTED, Part, Reply, is_quorum, kept, quoted
+from flwr_freerider.screening.sent import length
 
 LARGEST_COUNT = 2**63
 LARGEST_GROWTH = 1e5  # over the sent array's norm, and over the other replies'

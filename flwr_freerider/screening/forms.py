@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from flwr_freerider.strategies.reply import Oddity, Reply, is_quorum, kept
+from flwr_freerider.screening.reply import Oddity, Reply, is_quorum, kept
 
 Form = frozenset[Oddity]
 AS_SENT: Form = frozenset()

@@ -1,13 +1,10 @@
-"""What both guards do in a round, once their adapters have translated Flower's objects."""
+"""The round, as both guards and the audit play it: `send`, and then `train`."""
 
 import hashlib
 import math
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
-from logging import WARNING
-
-from flwr.common import log
 
 from flwr_freerider.detection import DETECTORS, Settings
 from flwr_freerider.detection.base import Detector, Finding
@@ -17,21 +14,22 @@ from flwr_freerider.drill.play import Drill
 from flwr_freerider.events import Pardoned
 from flwr_freerider.report.entry import Entry, Phase
 from flwr_freerider.report.record import Report
+from flwr_freerider.screening import validation
+from flwr_freerider.screening.announcer import Announcer
+from flwr_freerider.screening.codec import Tensors
+from flwr_freerider.screening.forms import Forms
+from flwr_freerider.screening.handover import NEEDS_ALL, Aggregator, Handover, Result
+from flwr_freerider.screening.judge import Judge
+from flwr_freerider.screening.log import log
+from flwr_freerider.screening.marking import Marker
+from flwr_freerider.screening.meaning import Meaning
+from flwr_freerider.screening.options import Action, Options
+from flwr_freerider.screening.outbox import Outbox
+from flwr_freerider.screening.questions import Outgoing, as_echo, with_questions
+from flwr_freerider.screening.reading import Reader
+from flwr_freerider.screening.reply import Reply, kept
+from flwr_freerider.screening.sent import Call, SentModel
 from flwr_freerider.storage import State
-from flwr_freerider.strategies import validation
-from flwr_freerider.strategies.announcer import Announcer
-from flwr_freerider.strategies.codec import Tensors
-from flwr_freerider.strategies.forms import Forms
-from flwr_freerider.strategies.handover import NEEDS_ALL, Aggregator, Handover, Result
-from flwr_freerider.strategies.judge import Judge
-from flwr_freerider.strategies.marking import Marker
-from flwr_freerider.strategies.meaning import Meaning
-from flwr_freerider.strategies.options import Action, Options
-from flwr_freerider.strategies.outbox import Outbox
-from flwr_freerider.strategies.questions import Outgoing, as_echo, with_questions
-from flwr_freerider.strategies.reading import Reader
-from flwr_freerider.strategies.reply import Reply, kept
-from flwr_freerider.strategies.sent import Call, SentModel
 
 ROUNDS_NOTED = 50
 FORGOTTEN = (
@@ -52,7 +50,7 @@ SECURE_AGGREGATION = (
 )
 
 
-class Gatekeeper:
+class Screen:
     def __init__(self, options: Options, *, stock: bool) -> None:
         """`stock` says that the strategy is Flower's own, so that its needs are known."""
         detector, seed, decode = _detector(options), options.seed, options.decode
@@ -181,14 +179,14 @@ class Gatekeeper:
         """A standing note holds round after round, so the log has it only once."""
         rounds = self.report.notes.setdefault(text, [])
         if not (standing and rounds):
-            log(WARNING, "Round %d: %s", self._round, text)
+            log.warning("Round %d: %s", self._round, text)
         if self._round not in rounds:
             rounds[ROUNDS_NOTED - 1 :] = [self._round]
 
     def pardon(self, node_id: int, reason: str) -> None:
         before = self.report.standings.get(node_id)
         if before is None:
-            log(WARNING, "Node %s was not pardoned: the guard has never seen it.", node_id)
+            log.warning("Node %s was not pardoned: the guard has never seen it.", node_id)
             return
         self.report._assess(node_id, Assessment())
         self.judge.casebook.forget(node_id)

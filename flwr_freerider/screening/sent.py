@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from flwr.app import Metadata
 
 from flwr_freerider.detection.weights import Weights, weight_matrices
-from flwr_freerider.strategies.codec import Tensors, readable
+from flwr_freerider.screening.codec import Tensors, readable
 
 LARGEST_NORM = 1e15  # squares and their sums still fit single precision
 SAMPLE = 1024
@@ -22,6 +21,11 @@ class Parcel(NamedTuple):
     model: Tensors
     others: Sequence[Tensors] = ()
     markable: bool = True  # the adapter can swap arrays of the model
+
+
+class Metadata(Protocol):
+    @property
+    def message_id(self) -> str: ...
 
 
 @dataclass(eq=False)

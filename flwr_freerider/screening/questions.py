@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from flwr_freerider.detection.damage import damaged, is_returned
 from flwr_freerider.detection.history import History
-from flwr_freerider.strategies.codec import Tensors, encode
-from flwr_freerider.strategies.reply import Reply
-from flwr_freerider.strategies.sent import Call, SentModel
+from flwr_freerider.screening.codec import Tensors, encode
+from flwr_freerider.screening.reply import Reply
+from flwr_freerider.screening.sent import Call, SentModel
 
 # A model as it goes out, and the arrays to swap into the strategy's message for that
 Outgoing = tuple[SentModel, Tensors]

@@ -19,8 +19,8 @@ from flwr_freerider.detection import DETECTORS
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.checks.base import Check
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.strategies.nodes import as_node_id
-from flwr_freerider.strategies.reply import quoted
+from flwr_freerider.screening.nodes import as_node_id
+from flwr_freerider.screening.reply import quoted
 
 Action = Literal["monitor", "exclude", "ban"]
 NodeId = Annotated[int, BeforeValidator(as_node_id)]
@@ -32,20 +32,20 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
     detector: Any
-    action: Action
+    action: Action = "exclude"
     seed: int | None = Field(ge=0)
     false_accusation_rate: float = Field(gt=0, lt=1)
     watermark: bool
-    noisy_clients: bool
-    min_examples: int | None = Field(ge=1)
-    trusted: frozenset[NodeId]
+    noisy_clients: bool = False
+    min_examples: int | None = Field(None, ge=1)
+    trusted: frozenset[NodeId] = frozenset()
     output_layer: str | None = Field(coerce_numbers_to_str=True)
-    max_count_ratio: float | None = Field(ge=1)
+    max_count_ratio: float | None = Field(100, ge=1)
     decode: Callable[..., Any] | None
     require_work: bool
     checks: tuple[InstanceOf[Check], ...]
     drill: bool
-    names: Mapping[NodeId, StrictStr] | None
+    names: Mapping[NodeId, StrictStr] | None = None
     on_event: Callable[..., Any] | None
 
     @classmethod

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.strategies.codec import MalformedError, decode
-from flwr_freerider.strategies.decoders import Decoder
-from flwr_freerider.strategies.reply import Oddity, Reply, quoted
-from flwr_freerider.strategies.sent import LARGEST_NORM, length
-from flwr_freerider.strategies.validation import check_growth
+from flwr_freerider.screening.codec import MalformedError, decode
+from flwr_freerider.screening.decoders import Decoder
+from flwr_freerider.screening.reply import Oddity, Reply, quoted
+from flwr_freerider.screening.sent import LARGEST_NORM, length
+from flwr_freerider.screening.validation import check_growth
 
 LARGEST_HALF = 65504
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from flwr_freerider.strategies.reply import Reply, kept
-from flwr_freerider.strategies.sent import Call, SentModel
+from flwr_freerider.screening.reply import Reply, kept
+from flwr_freerider.screening.sent import Call, SentModel
 
 # What is kept for replies that come late
 MOST_DISPATCHES, MOST_BYTES = 64, 2**28

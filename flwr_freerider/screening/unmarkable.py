@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flwr_freerider.strategies.codec import Tensors, readable
-from flwr_freerider.strategies.reply import Reply
-from flwr_freerider.strategies.sent import LARGEST_NORM, SentModel, length, sample
+from flwr_freerider.screening.codec import Tensors, readable
+from flwr_freerider.screening.reply import Reply
+from flwr_freerider.screening.sent import LARGEST_NORM, SentModel, length, sample
 
 COPY = 0.8  # the squared cosine above which one array is taken to hold another
 MOST_ZEROS = 0.002  # more than this share of an array are a mask, and no accident

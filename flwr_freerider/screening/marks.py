@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flwr_freerider.detection.batches import fill, in_batches, serial_blas
-from flwr_freerider.strategies.reply import Reply, shares
-from flwr_freerider.strategies.sent import Mark, SentModel
+from flwr_freerider.screening.reply import Reply, shares
+from flwr_freerider.screening.sent import Mark, SentModel
 
 DOUBT = 3  # standard errors by which a measured share must differ from the expected one
 

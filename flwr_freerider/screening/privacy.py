@@ -4,8 +4,7 @@ The wrapper sizes its noise for an average over a fixed number of replies. In a 
 each client would weigh more than the noise can hide, so stand-ins fill the empty places.
 """
 
-import inspect
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from statistics import median_low
@@ -14,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from flwr_freerider.detection.weights import Weights, weight_matrices
-from flwr_freerider.strategies.reply import UNWEIGHTED, Reply
+from flwr_freerider.screening.reply import UNWEIGHTED, Reply
 
-HOOKS = ("configure_train", "aggregate_train", "configure_fit", "aggregate_fit")
 NOT_COVERED = (
     "Under differential privacy the model goes out with no watermark, and each reply that is left "
     "out is replaced by a zero update, so the noise keeps its strength. The guard's decisions, "
@@ -38,17 +36,6 @@ class Privacy:
     sample_size: int
     outside: bool  # the wrapper holds the guard, not the other way round
     equal_counts: bool  # Flower's accountant raises on any other
-
-    @classmethod
-    def find(cls, inner: Iterable[object], guard: object) -> "Privacy | None":
-        outer = (caller for caller in _callers() if caller is not guard)
-        for outside, strategies in enumerate([inner, outer]):
-            for strategy in strategies:
-                size = getattr(strategy, "num_sampled_clients", None)
-                if size and hasattr(strategy, "noise_multiplier"):
-                    accounts = bool(getattr(strategy, "accountant", None))
-                    return cls(strategy, size, bool(outside), accounts)
-        return None
 
     def complete(self, usable: list[Reply], model: Weights) -> list[Reply]:
         """The replies with their stand-ins, or none if there is no model to make those from."""
@@ -97,14 +84,6 @@ def mean_metrics(records: Sequence[Mapping[str, Any]], weights: np.ndarray) -> d
         except (TypeError, ValueError):  # text, or lists of several lengths
             metrics[key] = type(values[0])()
     return metrics | {key: 0 for key in CLIPPING_BITS if key in metrics}
-
-
-def _callers() -> Iterator[object]:
-    """The strategies that are calling the guard: a wrapper outside it has no other trace."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_name in HOOKS:
-            yield frame.f_locals.get("self")
 
 
 def _equalise_counts(replies: list[Reply]) -> None:

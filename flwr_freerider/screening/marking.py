@@ -5,14 +5,14 @@ from collections import Counter
 from functools import partial
 
 from flwr_freerider.detection.history import History
+from flwr_freerider.screening.codec import Tensors, decode, encode
+from flwr_freerider.screening.decoders import Decoder, Step
+from flwr_freerider.screening.marks import Trace, difference, returned, without
+from flwr_freerider.screening.meaning import carries
+from flwr_freerider.screening.reply import Reply, is_quorum
+from flwr_freerider.screening.sent import Mark, Parcel, SentModel
+from flwr_freerider.screening.unmarkable import copied, delicate, is_remasked, masked
 from flwr_freerider.storage import State
-from flwr_freerider.strategies.codec import Tensors, decode, encode
-from flwr_freerider.strategies.decoders import Decoder, Step
-from flwr_freerider.strategies.marks import Trace, difference, returned, without
-from flwr_freerider.strategies.meaning import carries
-from flwr_freerider.strategies.reply import Reply, is_quorum
-from flwr_freerider.strategies.sent import Mark, Parcel, SentModel
-from flwr_freerider.strategies.unmarkable import copied, delicate, is_remasked, masked
 
 MOST_CREDIT = 3  # rounds in which marks came back, to be set against rounds in which they did not
 

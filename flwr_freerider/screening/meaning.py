@@ -3,9 +3,9 @@
 import numpy as np
 
 from flwr_freerider.detection.weights import Weights
+from flwr_freerider.screening.reply import Reply, is_quorum, shares
+from flwr_freerider.screening.sent import SentModel
 from flwr_freerider.storage import State
-from flwr_freerider.strategies.reply import Reply, is_quorum, shares
-from flwr_freerider.strategies.sent import SentModel
 
 EXACT = 1e-4  # of a step's energy: what rounding may leave unexplained
 

@@ -1,15 +1,13 @@
 """Telling the log, the round's metrics and the operator's callback what happened."""
 
 from collections.abc import Callable
-from logging import ERROR, WARNING
-
-from flwr.common import log
 
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.events import Event, ReplyRejected, RoundJudged, StandingChanged
 from flwr_freerider.report.entry import Phase
 from flwr_freerider.report.record import Report
-from flwr_freerider.strategies.reply import Reply
+from flwr_freerider.screening.log import log
+from flwr_freerider.screening.reply import Reply
 from flwr_freerider.text import printable
 
 Listener = Callable[[Event], object]
@@ -34,7 +32,7 @@ class Announcer:
         counts |= self.rejections(round, "train", replies)
         for change in changes:
             if change.after == Standing.CONVICTED:
-                log(WARNING, "Node %s is a free rider. %s", self._who(change), change.reason)
+                log.warning("Node %s is a free rider. %s", self._who(change), change.reason)
             self.tell(change)
         self.tell(RoundJudged(round, dict(counts)))
         return counts
@@ -44,7 +42,7 @@ class Announcer:
         for reply in rejected:
             name = self._report.names.get(reply.node_id, "")
             event = ReplyRejected(round, reply.node_id, name, phase, reply.remarks[0])
-            log(WARNING, "Rejected the reply of node %s: %s", self._who(event), event.reason)
+            log.warning("Rejected the reply of node %s: %s", self._who(event), event.reason)
             self.tell(event)
         return {"rejected-replies": len(rejected)}
 
@@ -59,7 +57,7 @@ class Announcer:
             if self._listener:
                 self._listener(event)
         except Exception as error:  # the user's code must not cost the run
-            log(ERROR, "on_event failed on %s", type(event).__name__, exc_info=error)
+            log.error("on_event failed on %s", type(event).__name__, exc_info=error)
 
     def _changes(self, round: int, before: dict[int, Standing]) -> list[StandingChanged]:
         return [

@@ -1,4 +1,4 @@
-"""`audit`: stored rounds go through a guard one by one, as a run's would."""
+"""`audit`: stored rounds are screened one by one, as a run's would."""
 
 import re
 from collections.abc import Sequence
@@ -15,13 +15,15 @@ from flwr_freerider.detection.checks.base import Check
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.record import Report
-from flwr_freerider.strategies.announcer import Listener
-from flwr_freerider.strategies.codec import encode
-from flwr_freerider.strategies.decoders import Decoder
-from flwr_freerider.strategies.guard import FreeRiderGuard
-from flwr_freerider.strategies.nodes import id_for
-from flwr_freerider.strategies.reply import UNWEIGHTED, Reply
-from flwr_freerider.strategies.sent import Call, Parcel
+from flwr_freerider.screening.announcer import Listener
+from flwr_freerider.screening.codec import encode
+from flwr_freerider.screening.decoders import Decoder
+from flwr_freerider.screening.handover import Aggregator
+from flwr_freerider.screening.nodes import id_for
+from flwr_freerider.screening.options import Options
+from flwr_freerider.screening.reply import UNWEIGHTED, Reply
+from flwr_freerider.screening.screen import Screen
+from flwr_freerider.screening.sent import Call, Parcel
 from flwr_freerider.text import in_rounds
 
 NO_WATERMARK = (
@@ -31,6 +33,7 @@ NO_WATERMARK = (
 NOT_JUDGED = (
     "Nobody was judged {}, where the global model {}. It may not be the model that was sent."
 )
+NO_STRATEGY = Aggregator("train", lambda _: True, lambda _: {}, strategies=[], privacy=None)
 WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")  # of DataParallel and torch.compile
 
 
@@ -53,7 +56,7 @@ def audit(
     client's reply, named after the client. The files may also be .safetensors or PyTorch weights.
     The options are those of `FreeRiderGuard`.
     """
-    guard = FreeRiderGuard(
+    options = Options.parse(
         watermark=False,
         detector=detector,
         false_accusation_rate=false_accusation_rate,
@@ -65,7 +68,8 @@ def audit(
         on_event=on_event,
         seed=seed,
     )
-    archive, report = Archive(Path(folder)), guard.report
+    archive, screen = Archive(Path(folder)), Screen(options, stock=True)
+    report = screen.report
     del report._settings["action"]
     report._settings["audit"] = True
     rounds = [stored for stored in archive.rounds if stored.replies]  # not a final model alone
@@ -78,7 +82,7 @@ def audit(
             faults[stored.number] = fault
             _refuse_if_usual(rounds, faults)
         else:
-            _hear(guard, stored, model, replies, archive)
+            _play(screen, stored, model, replies, archive)
         del model, replies  # before the next round's are read
     notes = list(archive.notes)
     for fault in dict.fromkeys(faults.values()):
@@ -125,8 +129,8 @@ def _refuse_if_usual(rounds: list[StoredRound], faults: dict[int, Fault]) -> Non
         )
 
 
-def _hear(
-    guard: FreeRiderGuard,
+def _play(
+    screen: Screen,
     stored: StoredRound,
     model: Weights,
     weights: dict[str, Weights],
@@ -136,10 +140,10 @@ def _hear(
     for name, shards in stored.replies.items():
         count = archive.examples.get(name, UNWEIGHTED)
         replies.append(Reply(shards[0], id_for(name), _tensors(weights.pop(name)), count))
-        guard.report.names[id_for(name)] = name
-    parcel, gatekeeper = Parcel(_tensors(model)), guard._gatekeeper
-    gatekeeper.send("train", stored.number, [Call(reply.node_id, parcel) for reply in replies])
-    gatekeeper.train(replies, guard._aggregator("train", lambda _: True))
+        screen.report.names[id_for(name)] = name
+    parcel = Parcel(_tensors(model))
+    screen.send("train", stored.number, [Call(reply.node_id, parcel) for reply in replies])
+    screen.train(replies, NO_STRATEGY)
 
 
 def _tensors(weights: Weights) -> dict[str, bytes]:
