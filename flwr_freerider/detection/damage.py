@@ -30,19 +30,22 @@ DAMAGES = (
     Damage(1, 30, 0),
 )
 FEWEST_QUESTIONS = 3  # so that each of those is tried
+# A client with momentum adds to a damage that is new to it, so the later ones come twice.
+ORDER = (0, 1, 2, 2, 3, 3, 4, 4, 5, 5, 0, 0)
 SEED = 0xDA3A6E  # from a usual one, the noise could be the model's own first weights
 
 
 def damaged(model: Weights, history: History, number: int) -> Weights:
     """The arrays that differ in the damaged model of this number."""
-    key, damage = _head(model, history), DAMAGES[number % len(DAMAGES)]
-    head, rng = model[key], np.random.default_rng([SEED, number])
+    kind = ORDER[number % len(ORDER)]
+    key, damage = _head(model, history), DAMAGES[kind]
+    head, rng = model[key], np.random.default_rng([SEED, kind])
     size = max(rms(head), max(as_matrix(head).shape) ** -0.5)  # a penalty may have left nothing
     arrays = {key: damage.scale * head + damage.noise * size * rng.standard_normal(head.shape)}
     for bias in _biases(model, key)[-1:]:
         arrays[bias] = np.zeros(len(model[bias]))
         outputs = len(arrays[bias])
-        arrays[bias][number % outputs] = damage.bias if outputs == 1 else abs(damage.bias)
+        arrays[bias][kind % outputs] = damage.bias if outputs == 1 else abs(damage.bias)
     return {key: _within_range(array, model[key].dtype) for key, array in arrays.items()}
 
 

@@ -69,7 +69,10 @@ class Persistence(CheckWithMemory[Trail]):
             young = max(trail.rounds for trail in trails) < FEWEST_ROUNDS
             return Abstain("too few clients' updates follow a pattern", routine=young)
 
-        suspects = np.flatnonzero(round.fresh & ~witnesses).tolist()
+        # Other weights in each round would hide a pattern, so a sparse update is not judged.
+        changed = sum(layer.density * layer.weights for layer in round.moving_layers)
+        dense = 2 * changed > sum(layer.weights for layer in round.moving_layers)
+        suspects = np.flatnonzero(round.fresh & dense & ~witnesses).tolist()
         for row in suspects:
             loud = z[row, 0] < CHANCE and sizes[row, 0] > LOUD * sizes[witnesses, 0].max()
             trails[row].loud_rounds = trails[row].loud_rounds + 1 if loud else 0
