@@ -8,7 +8,7 @@ from benchmarks import runs
 from benchmarks.strangers.project import FAMILIES, HABITS, HELD_OUT, TUNED_ON, Project
 from flwr_freerider.experiments.tables import Table, publish
 
-FIRST_SEED = 2_000_000  # nothing was tuned on these
+FIRST_SEED = 3_000_000  # nothing was tuned on these
 WIDE = "PyTorch, a million weights"
 COUNTS = ("clients", "convicted", "lifted", "replies", "flagged")
 STANDINGS = ("working", "idle", "unproven")

@@ -29,10 +29,10 @@ TUNED_ON = {
     "PyTorch bag of words": pytorch.BagOfWords,
     "PyTorch transformer": pytorch.Transformer,
     "scikit-learn elastic net": scikit.ElasticNet,
+    "PyTorch GRU": pytorch.Recurrent,
 }
 HELD_OUT = {
     "scikit-learn k-means": scikit.KMeans,
-    "PyTorch GRU": pytorch.Recurrent,
     "PyTorch autoencoder": pytorch.Autoencoder,
 }
 HABITS = {

@@ -74,6 +74,11 @@ class Layer:
             same[row] |= (np.abs(reply - self.sent[row]) <= half_step).all()
         return np.asarray(same)
 
+    @cached_property
+    def beyond_last_digits(self) -> np.ndarray:
+        """Of a smaller update, rounding can leave the same few digits for any round or client."""
+        return np.asarray(self.length > self.precision * self.sent_length)
+
     def explained_by(self, basis: np.ndarray) -> np.ndarray:
         """Whether each update is well above rounding, and only rounding lies outside the basis."""
         found = length(self.along(basis)) > 0.999

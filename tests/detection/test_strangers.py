@@ -1,5 +1,7 @@
 """A corner of the benchmarks on other people's trainers."""
 
+from dataclasses import replace
+
 import pytest
 
 from benchmarks import small_models
@@ -21,6 +23,9 @@ LOGISTIC, _, MLP = small_models.MODELS
         (scikit.ElasticNet, Project.draw(1_000_119, crowd=True)),
         # Steps so small that half precision leaves the same few digits of each
         (habits.PrivateSgd, Project.draw(40235, crowd=True)),
+        (pytorch.BagOfWords, Project.draw(2_001_415, crowd=True)),
+        # Uploads too sparse to resemble each other, in a small model
+        (habits.SparseUploads, replace(Project.draw(2_000_638, crowd=False), rounds=30)),
         (scikit.Mlp, Project(1, clients=5, server="FedAdam", dtype="float16")),
         (scikit.Logistic, Project(2, clients=5, skew=0.2, server="FedAvgM")),
     ],

@@ -24,7 +24,7 @@ class Alignment(Check):
 
     def examine(self, round: Round) -> Answer:
         layers = round.moving_layers
-        partial = round.in_any_layer([layer.density < 0.5 for layer in layers])
+        partial = round.in_any_layer([(k.density < 0.5) | k.unchanged for k in layers])
         white = round.in_any_layer([found.white for found in round.coherences.values()])
         white &= ~round.in_any_layer([found.witness for found in round.coherences.values()])
         obscure = (partial | white) & (round.standings != Standing.WORKING)
@@ -47,7 +47,7 @@ def _changes(round: Round, rows: np.ndarray, *, beyond_steps: bool = False) -> n
     """Of the probed blocks, and of the vectors, which are all that some clients train."""
     parts = []
     for layer in round.moving_layers:
-        block = layer.unit[rows] * layer.length[rows, None]
+        block = layer.unit[rows] * (layer.length * ~layer.unchanged)[rows, None]
         parts.append(outside(block, round.sent_span[layer]) if beyond_steps else block)
     for key, array in round.updates[0].sent.items():
         if array.ndim == 1 and is_trainable(key, array):

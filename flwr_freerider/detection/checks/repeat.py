@@ -13,7 +13,7 @@ from flwr_freerider.detection.evidence import Abstain, Evidence, Idle, Strike
 from flwr_freerider.detection.geometry import length, unit
 from flwr_freerider.detection.round import SKETCH, Round, sketched
 
-UPDATES_KEPT, FEWEST_CHANGES = 10, 8
+UPDATES_KEPT = 10
 SAME = 1e-3  # the distance between two directions
 # Honest updates turn about as far as the model moves. A repeat turns this many times less.
 REPEATED, WITNESS = 100, 3
@@ -40,9 +40,9 @@ class Repeat(CheckWithMemory[Earlier]):
         layers = round.moving_layers
         if len(layers) < 2:
             return Abstain("it needs two layers that train", routine=True)
-        sent = [layer.sent[: layer.shared or None] for layer in layers]
+        sent = [layer.sent[: layer.shared or None] for layer in round.layers]
         models = np.broadcast_to(unit(sketched([unit(rows) for rows in sent])), round.sketch.shape)
-        deep = np.sum([~round.stale[layer] for layer in layers], axis=0) > 1
+        deep = np.sum([~round.stale[k] & k.beyond_last_digits for k in layers], axis=0) > 1
         clients, replies = self.recall(round), round.reply_sketch
         stiffness, repeated = _compare(clients, round.sketch, models, deep)
         gaps = length(replies - np.array([earlier.reply for earlier in clients]))
@@ -88,11 +88,5 @@ def _extended(sketches: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def _is_signs(round: Round, row: int) -> bool:
-    """As a sign-only update is, or one so small that rounding leaves only last digits of it."""
-    layers = round.moving_layers
-    changed = sum(layer.density[row] * layer.weights for layer in layers)
-    return changed < FEWEST_CHANGES or all(
-        np.abs(layer.unit[row]).sum() ** 2 >= 0.98 * np.count_nonzero(layer.unit[row])
-        or layer.length[row] <= layer.precision[row] * layer.sent_length[row]
-        for layer in layers
-    )
+    rows = [layer.unit[row] for layer in round.moving_layers]
+    return all(np.abs(row).sum() ** 2 >= 0.98 * np.count_nonzero(row) for row in rows)

@@ -20,7 +20,8 @@ class Twins(Check):
     name = "twins"
 
     def examine(self, round: Round) -> Answer:
-        rows = np.flatnonzero(round.fresh)
+        moved = round.in_any_layer([layer.beyond_last_digits for layer in round.moving_layers])
+        rows = np.flatnonzero(round.fresh & moved)
         if len(rows) < 3:
             return Abstain("it needs three updates", routine=True)
         # Twins lie side by side in the order of any one mix, which spares comparing every pair.
