@@ -75,7 +75,7 @@ class RunConfig(BaseModel):
     false_accusation_rate: float = Field(
         1e-4, gt=0, lt=1, description="tolerated chance of accusing an honest client in a run"
     )
-    watermark: bool = Field(True, description="mark the model that is sent out")
+    watermark: bool = Field(True, description="mark the model, and ask silent clients")
     noisy_clients: bool = Field(False, description="honest clients add privacy noise")
     require_work: bool = Field(False, description="treat idle and unproven clients as free riders")
     drill: bool = Field(False, description="play decoy riders, to see what the guard would catch")

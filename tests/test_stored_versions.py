@@ -8,6 +8,9 @@ import pytest
 
 from flwr_freerider import FreeRiderError, FreeRiderGuard, free_rider_mod
 from flwr_freerider.cli import main
+from flwr_freerider.config import RunConfig
+from flwr_freerider.experiments.batch import Batch
+from flwr_freerider.experiments.trial import Trial
 from tests.strategies.federation import MESSAGE, node
 from tests.strategies.models import MODELS, Torch, mlp
 
@@ -89,3 +92,10 @@ def test_a_run_folder_is_reported_and_resumed(version, tmp_path, monkeypatch):
     assert (before["format_version"], after["format_version"], after["rounds"]) == (version, 3, 6)
     assert after["free_riders"] == before["free_riders"] == after["true_free_riders"]
     assert after["history"][:4] == before["history"]
+
+
+def test_a_trial_of_version_2_is_not_run_again(tmp_path, monkeypatch):
+    folder = shutil.copytree(FIXTURES / "version2" / "batch", tmp_path / "batch")
+    monkeypatch.delattr(Trial, "run")
+    ((_, result),) = Batch(folder, workers=0).run([Trial(RunConfig(clients=3, rounds=3))])
+    assert (result["format_version"], result["honest"]) == (2, 2)

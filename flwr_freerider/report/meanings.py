@@ -10,7 +10,7 @@ MEANINGS = {
     Standing.WORKING: "Its updates show that it trains.",
     Standing.UNDECIDED: "Too little is known either way.",
     Standing.IDLE: "It sends nothing new, so it contributes nothing. No accusation.",
-    Standing.UNPROVEN: "Its peers show work, and it does not. No accusation.",
+    Standing.UNPROVEN: "It shows no work where its peers do, or is always left out. No accusation.",
     Standing.CONVICTED: "It is accused of free riding.",
     Standing.UNJUDGED: "Its replies cannot be read.",
 }
