@@ -15,7 +15,7 @@ from flwr_freerider.experiments.quirks import EDITS
 from flwr_freerider.experiments.tables import Table, publish, total
 from flwr_freerider.experiments.trial import Result, Trial
 
-FIRST_SEED = 50_000  # no threshold was tuned on these
+FIRST_SEED = 150_000  # no threshold was tuned on these
 UNINFORMED = (*PAPER_ATTACKS, "delta", "delta-noise", "matched-noise", "advanced")
 INFORMED = ("cleaned", "shaped", "mimic")
 NOISES = [f"noise-{level}" for level in (1, 2, 3, 5, 10, 20, 50)]

@@ -43,10 +43,12 @@ class WhiteUpdate:
         variance = 2 / (9 * len(terms))
         return bool((np.cbrt(terms.mean()) - 1 + variance) / math.sqrt(variance) > SIGNAL)
 
-    def loudness(self, peers: np.ndarray) -> float:
-        """Its length, in the lengths of the smaller of the peers' updates."""
+    def loudness(self, peers: np.ndarray, quantile: float = 0.25) -> float:
+        """Its length, in the lengths of the peers' updates: by default, of the smaller ones."""
         lengths = length(np.column_stack([layer.length[peers] for layer in self.deltas]))
-        return float(ratio(length(np.hstack([*self.deltas.values()])), np.quantile(lengths, 0.25)))
+        return float(
+            ratio(length(np.hstack([*self.deltas.values()])), np.quantile(lengths, quantile))
+        )
 
     def is_faint(self, loudness: float) -> bool:
         """Whether a real update under it would give twice the signal that shows training."""

@@ -111,3 +111,13 @@ def test_one_whose_every_update_was_left_out_is_not_undecided_even_among_three()
     report = play(adding_noise(500, [0]), 5, sites=3)
     assert {entry.status for entry in entries(report, 0)} == {"excluded"}
     assert standings(report) == ["unproven", "undecided", "undecided"]
+
+
+def test_clients_that_add_both_momentum_and_loud_noise_are_not_convicted():
+    last, noisy = {}, adding_noise(12, range(3))
+
+    def client(model, site, round):
+        before, last[site], pull = last.get(site, model), model, 0.8 * (site < 3)
+        return {k: v + pull * (model[k] - before[k]) for k, v in noisy(model, site, round).items()}
+
+    assert not play(client, 20).free_riders

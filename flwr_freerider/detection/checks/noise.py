@@ -91,7 +91,9 @@ class Noise(CheckWithMemory[Habits]):
             answer[suspect.row] = self._judge(round, suspect, spans, peers, is_private)
         spans = {layer: white.span_of_rests(round, layer, peers) for layer in layers if replays}
         for rest in replays:
-            hidden = is_private or rest.may_be_rounding() or not rest.is_faint(rest.loudness(peers))
+            # With the marks as a second sign, it need not be faint beside the smaller peers too.
+            is_faint = rest.is_faint(rest.loudness(peers, quantile=0.75))
+            hidden = is_private or rest.may_be_rounding() or not is_faint
             if not (hidden or isinstance(answer[rest.row], Strike) or rest.shows_training(spans)):
                 answer[rest.row] = NoTraining()
         return answer
