@@ -9,8 +9,8 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAdam, FedAvg, FedMedian, FedProx
 
 from flwr_freerider import FreeRiderGuard, SimulationGrid
+from flwr_freerider.screening import marking
 from flwr_freerider.simulation.flower_internals import quick_replies
-from flwr_freerider.strategies import marking
 from flwr_freerider.strategies.averages import is_plain_average
 from tests.strategies.federation import record, weights_of
 from tests.strategies.projects import Project, add_noise, descend, network
