@@ -115,3 +115,6 @@ class Aligned:
 
 
 Evidence = PValue | Strike | Abstain | Work | Replay | NoTraining | Aligned
+
+# The noise check says it of one round, and the ledger of several together.
+TRAINED_UNDER = Abstain("its update looked like noise, but training shows under it", "under-noise")

@@ -9,6 +9,7 @@ import numpy as np
 from flwr_freerider.detection import betting
 from flwr_freerider.detection.base import ROUNDS_CITED, Finding
 from flwr_freerider.detection.evidence import (
+    TRAINED_UNDER,
     Abstain,
     Aligned,
     Drowned,
@@ -32,7 +33,6 @@ MOST_IN_A_ROUND = 0.8  # of the evidence that convicts, so that one round never 
 PROBATION = 3  # clean updates, before which a forgery brings a conviction for silence back
 REQUIRED = "This federation requires evidence of work."
 ALL_LEFT_OUT = "Every update that it has sent was left out."
-UNDER_NOISE = Abstain("its update looked like noise, but training shows under it", "under-noise")
 TRAINING_SHOWS = Abstain("its update held a global step, but may hold training too", "momentum")
 
 
@@ -218,7 +218,7 @@ def _training_outranks_noise(
         work.add_alignment(z or 0.0)
     if not work.is_aligned:
         return evidence
-    return {name: UNDER_NOISE if isinstance(e, Drowned) else e for name, e in evidence.items()}
+    return {name: TRAINED_UNDER if isinstance(e, Drowned) else e for name, e in evidence.items()}
 
 
 def _training_outranks_replay(

@@ -33,15 +33,14 @@ class WhiteUpdate:
     coherence: float
 
     def shows_training(self, spans: dict[Layer, np.ndarray]) -> bool:
-        """Chi-squared under random signs, whatever each entry's scale, by Wilson and Hilferty."""
+        """Chi-squared under random signs, whatever each entry's scale."""
         terms = np.concatenate(
             [
                 ratio((spans[layer] @ delta) ** 2, spans[layer] ** 2 @ delta**2)
                 for layer, delta in self.deltas.items()
             ]
         )
-        variance = 2 / (9 * len(terms))
-        return bool((np.cbrt(terms.mean()) - 1 + variance) / math.sqrt(variance) > SIGNAL)
+        return geometry.chi_squared_z(terms) > SIGNAL
 
     def loudness(self, peers: np.ndarray, quantile: float = 0.25) -> float:
         """Its length, in the lengths of the peers' updates: by default, of the smaller ones."""

@@ -10,7 +10,14 @@ import numpy as np
 
 from flwr_freerider.detection.checks.base import Answer, Check
 from flwr_freerider.detection.evidence import Abstain, Aligned, Evidence
-from flwr_freerider.detection.geometry import length, orthonormal, outside, ratio, spread_evenly
+from flwr_freerider.detection.geometry import (
+    chi_squared_z,
+    length,
+    orthonormal,
+    outside,
+    ratio,
+    spread_evenly,
+)
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.detection.weights import is_trainable
@@ -74,6 +81,5 @@ def _z(own: np.ndarray, peers: np.ndarray) -> float:
         return 0.0
     pooled, span = terms.sum(axis=0), orthonormal(terms)
     following = ratio(pooled.sum(), length(pooled))
-    variance = 2 / (9 * len(span))  # of a chi-squared's cube root, by Wilson and Hilferty
-    lying = (np.cbrt((span.sum(axis=1) ** 2).mean()) - 1 + variance) / math.sqrt(variance)
+    lying = chi_squared_z(span.sum(axis=1) ** 2)
     return float(following + lying) / math.sqrt(2)

@@ -11,7 +11,14 @@ import numpy as np
 from flwr_freerider.detection import white_updates as white
 from flwr_freerider.detection.checks.base import Answer, CheckWithMemory
 from flwr_freerider.detection.coherence import FEWEST_WEIGHTS
-from flwr_freerider.detection.evidence import Abstain, Drowned, Evidence, NoTraining, Strike
+from flwr_freerider.detection.evidence import (
+    TRAINED_UNDER,
+    Abstain,
+    Drowned,
+    Evidence,
+    NoTraining,
+    Strike,
+)
 from flwr_freerider.detection.geometry import orthonormal, spread_evenly
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.round import Round
@@ -25,7 +32,6 @@ HABIT_ROUNDS, LONE_LAYER_ROUNDS = 50, 100
 MOST_PEERS = 24
 
 SEEN = "it returned the model that it was sent, plus random noise"
-TRAINED_UNDER = Abstain("its update looked like noise, but training shows under it", "under-noise")
 ONE_LAYER = Abstain("its update looked like noise, as one of a lone layer can", "one-layer")
 ROUNDING = Abstain(f"{SEEN}, but that may be the rounding of its numbers", "rounding")
 UNWITNESSED = Abstain("no update stood out from noise, so training may look like it here")
