@@ -16,7 +16,7 @@ from flwr.serverapp.strategy import FedAvg
 from benchmarks.machine import machine
 from benchmarks.synthetic import Rounds, population, random_model, saved_bytes
 from flwr_freerider import FreeRiderGuard
-from flwr_freerider.detection.checks.repeat import UPDATES_KEPT
+from flwr_freerider.detection.checks.copied import UPDATES_KEPT
 from flwr_freerider.experiments.tables import Table, publish
 
 SHAPES = [(32, 24), (16, 32)]  # large enough for `noise`
@@ -51,13 +51,13 @@ def timings(stock: Rounds, guarded: Rounds, rounds: int) -> dict[str, str]:
 
 
 def ledger_bytes(guard: FreeRiderGuard) -> int:
-    return sum(len(page) for _, page in guard.report._pages)
+    return len(guard.screen.recorder.ledger.data)
 
 
 def totals_of(guard: FreeRiderGuard) -> dict[str, int]:
     """The ledger has an entry for each reply, so it is counted apart."""
     return {
-        "Live memory": live_bytes(guard) - live_bytes(guard.report._pages),
+        "Live memory": live_bytes(guard) - live_bytes(guard.screen.recorder.ledger),
         "Saved state": saved_bytes(guard) - ledger_bytes(guard),
     }
 

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import gpt
 from flwr_freerider.config import RunConfig
-from flwr_freerider.report.record import Report
+from flwr_freerider.report.snapshot import Report
 from flwr_freerider.server.federation import Federation
 from flwr_freerider.simulation.built_in import BuiltInClients
 from flwr_freerider.simulation.grid import SimulationGrid

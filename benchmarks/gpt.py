@@ -13,7 +13,7 @@ from flwr_freerider import FreeRiderGuard, SimulationGrid, free_rider_mod
 from flwr_freerider.attacks import ATTACKS
 from flwr_freerider.attacks.shirking import OtherData
 from flwr_freerider.config import RunConfig
-from flwr_freerider.report.record import Report
+from flwr_freerider.report.snapshot import Report
 
 BYTES, LENGTH, BATCH, STEPS = 256, 128, 16, 10
 

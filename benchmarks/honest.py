@@ -6,12 +6,14 @@ from scipy.stats import beta
 
 from benchmarks import runs
 from benchmarks.strangers.project import FAMILIES, HABITS, HELD_OUT, TUNED_ON, Project
+from flwr_freerider.detection.reasons import Excuse
 from flwr_freerider.experiments.tables import Table, publish
 
 FIRST_SEED = 3_000_000  # nothing was tuned on these
 WIDE = "PyTorch, a million weights"
 COUNTS = ("clients", "convicted", "lifted", "replies", "flagged")
 STANDINGS = ("working", "idle", "unproven")
+STRIKES = 3  # that convict at the default rate
 HEADINGS = ["", "Federations", *(key.capitalize() for key in COUNTS + STANDINGS)]
 
 
@@ -19,6 +21,7 @@ def judge(family: str, seed: int, crowd: bool) -> dict:
     project = Project.draw(seed, crowd)
     report, _ = project.run(FAMILIES[family])
     entries = [entry for entry in report.entries() if entry.scores]
+    uses = Counter((entry.excuse, entry.node_id) for entry in entries if entry.excuse)
     return {
         "early_stopping": project.keep_best,
         "clients": len({entry.node_id for entry in entries}),
@@ -27,6 +30,8 @@ def judge(family: str, seed: int, crowd: bool) -> dict:
         "replies": len(entries),
         "flagged": sum(entry.flagged for entry in entries),
         "standings": Counter(report.standings.values()),
+        "excused": Counter(entry.excuse for entry in entries if entry.excuse),
+        "shielded": Counter(excuse for (excuse, _), times in uses.items() if times >= STRIKES),
         "verdicts": list(report.verdicts.values()),
         "failures": [note for note in report.notes if "failed with" in note or "a bug" in note],
     }
@@ -69,16 +74,24 @@ def main() -> None:
         f"or 100 clients and 6 to 40 rounds. At 95% confidence, at most "
         f"{upper_bound(wrong, clients)} honest clients is convicted, were they independent, and "
         f"at most {upper_bound(spoiled, len(results))} federations has a false conviction. "
-        "Lifted counts those that were convicted for silence, and then trained. "
+        "Lifted counts those that were convicted for silence, and then trained or answered. "
         f"A check failed in {sum(bool(one['failures']) for one in results)} federations."
     )
     habits = [
         row(label, [one for one in results if one["early_stopping"] == stops])
         for label, stops in [("Without", False), ("With", True)]
     ]
+    excuses = [
+        [
+            name,
+            *(f"{sum(r[key].get(name, 0) for r in results):,}" for key in ("excused", "shielded")),
+        ]
+        for name in Excuse
+    ]
     tables = [
         Table("By family", HEADINGS, [*rows, row("All", results)]),
         Table("By early stopping", HEADINGS, habits),
+        Table("Excuses", ["Excuse", "Replies", f"Clients with {STRIKES} or more"], excuses),
     ]
     publish(given.out, "Honest federations", method, tables)
 

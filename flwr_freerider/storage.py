@@ -42,10 +42,12 @@ def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Ite
 
 
 def write_state(path: Path, kind: str, state: State, *, durable: bool = True) -> None:
-    """Save JSON values with arrays and bytes anywhere among them, for the owner's eyes alone."""
+    """Save JSON values with arrays, bytes and sets among them, for the owner's eyes alone."""
     arrays: dict[str, Any] = {}
 
-    def set_aside(value: np.ndarray | bytes) -> State:
+    def set_aside(value: np.ndarray | bytes | set[Any]) -> State | list[Any]:
+        if isinstance(value, set):
+            return sorted(value)
         name = f"array{len(arrays)}"
         if isinstance(value, bytes):
             arrays[name] = np.frombuffer(value, np.uint8)

@@ -39,7 +39,7 @@ def test_its_evidence_counts_on():
     mods = [free_rider_mod("constant", partitions=[2])]
     MESSAGE.run(guard, mods=mods, nodes=6, rounds=1)
     assert guard.report.free_riders == {node(0), node(2)} and guard.report.rounds[-1] == 5
-    ledger = dict(guard._screen.state()["casebook"]["detector"]["ledger"]["records"])
+    ledger = dict(guard.screen.state()["tracked"]["detector"]["ledger"]["records"])
     assert ledger[node(1)]["tests"]["watermark"] >= 3
 
 
@@ -66,6 +66,7 @@ def test_version_2_keeps_its_convictions_strikes_and_pardons():
     assert report.names == {node(0): "Clinic A"}
     mods = [free_rider_mod("echo", partitions=[0]), free_rider_mod("constant", partitions=[2])]
     MESSAGE.run(guard, Torch(mlp(64, 8, 10)), mods=mods, nodes=9, rounds=1)
+    report = guard.report
     assert report.free_riders == {node(0), node(1), node(2)}
     assert list(report.entries())[:45] == ledger
     assert not any("fail" in note for note in report.notes)

@@ -28,7 +28,7 @@ def _audit(folder: Path, out: Path | None, changes: bool, **options: Any) -> Non
     from flwr_freerider.auditing.rounds import audit
     from flwr_freerider.report.terminal import print_summary
     from flwr_freerider.screening.decoders import from_changes
-    from flwr_freerider.screening.judge import NOT_WEIGHTS
+    from flwr_freerider.screening.reasons import Note
 
     logging.getLogger("flwr").setLevel(logging.ERROR)  # the summary says it all
     report = audit(folder, decode=from_changes if changes else None, **options)
@@ -38,11 +38,11 @@ def _audit(folder: Path, out: Path | None, changes: bool, **options: Any) -> Non
         report.write_html(out / "report.html")
         report.write_csv(out / "ledger.csv")
     except (OSError, FreeRiderError) as error:
-        print_summary(report._summary(), None)
+        print_summary(report.summary(), None)
         cause = getattr(error.__cause__ or error, "strerror", error)
         raise FreeRiderError(
             f"cannot write the report to {out}: {cause}. Give another folder with --out"
         ) from error
-    print_summary(report._summary(), out)
-    if NOT_WEIGHTS in report.notes and not changes:
+    print_summary(report.summary(), out)
+    if Note.NOT_WEIGHTS in report.notes and not changes:
         print("If the clients' files hold changes and not weights, give --changes.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -12,28 +13,30 @@ from flwr_freerider.auditing.lineage import Fault, Lineage, Sketch
 from flwr_freerider.auditing.precision import is_same_model
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.checks.base import Check
+from flwr_freerider.detection.reasons import BlindSpot
 from flwr_freerider.detection.weights import Weights
+from flwr_freerider.drill.play import screen_for
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.report.record import Report
+from flwr_freerider.report.snapshot import Report
+from flwr_freerider.screening.aggregation import Aggregator
 from flwr_freerider.screening.announcer import Listener
 from flwr_freerider.screening.codec import encode
 from flwr_freerider.screening.decoders import Decoder
-from flwr_freerider.screening.handover import Aggregator
 from flwr_freerider.screening.nodes import id_for
 from flwr_freerider.screening.options import Options
-from flwr_freerider.screening.reply import UNWEIGHTED, Reply
 from flwr_freerider.screening.screen import Screen
-from flwr_freerider.screening.sent import Call, Parcel
+from flwr_freerider.screening.sent import Payload, Request
+from flwr_freerider.screening.stages import UNWEIGHTED, Received
 from flwr_freerider.text import in_rounds
 
 NO_WATERMARK = (
-    "Stored rounds have no watermark, so these checks could not run: {}. A client that replays "
-    "the global step is not convicted for that, and at most ends unproven."
+    "Stored rounds have no watermark, so a client that replays the global step is not convicted "
+    "for that, and at most ends unproven."
 )
 NOT_JUDGED = (
     "Nobody was judged {}, where the global model {}. It may not be the model that was sent."
 )
-NO_STRATEGY = Aggregator("train", lambda _: True, lambda _: {}, strategies=[], privacy=None)
+NO_STRATEGY = Aggregator("train", lambda _: True)
 WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")  # of DataParallel and torch.compile
 
 
@@ -68,10 +71,7 @@ def audit(
         on_event=on_event,
         seed=seed,
     )
-    archive, screen = Archive(Path(folder)), Screen(options, stock=True)
-    report = screen.report
-    del report._settings["action"]
-    report._settings["audit"] = True
+    archive, screen = Archive(Path(folder)), screen_for(options)
     rounds = [stored for stored in archive.rounds if stored.replies]  # not a final model alone
     if not rounds:
         raise FreeRiderError(f"{folder} holds global models, but no client's reply")
@@ -88,10 +88,12 @@ def audit(
     for fault in dict.fromkeys(faults.values()):
         numbers = [number for number in faults if faults[number] is fault]
         notes.append(NOT_JUDGED.format(in_rounds(numbers), fault.value))
-    if unmarked := [name for name, one in report.checks.items() if "watermark" in one.reason]:
-        notes.append(NO_WATERMARK.format(", ".join(unmarked)))
-    report.notes |= {note: [] for note in notes}
-    return report
+    report = screen.report()
+    if any(tally.reason == BlindSpot.NO_WATERMARK for tally in report.checks.values()):
+        notes.append(NO_WATERMARK)
+    config = {key: value for key, value in report.config.items() if key != "action"}
+    all_notes = {**report.notes, **{note: [] for note in notes}}
+    return replace(report, notes=all_notes, config=config | {"audit": True})
 
 
 def _read(stored: StoredRound, *, as_weights: bool) -> tuple[Weights, dict[str, Weights]]:
@@ -139,10 +141,10 @@ def _play(
     replies = []
     for name, shards in stored.replies.items():
         count = archive.examples.get(name, UNWEIGHTED)
-        replies.append(Reply(shards[0], id_for(name), _tensors(weights.pop(name)), count))
-        screen.report.names[id_for(name)] = name
-    parcel = Parcel(_tensors(model))
-    screen.send("train", stored.number, [Call(reply.node_id, parcel) for reply in replies])
+        replies.append(Received(shards[0], id_for(name), _tensors(weights.pop(name)), count))
+        screen.recorder.names[id_for(name)] = name
+    payload = Payload(_tensors(model))
+    screen.send("train", stored.number, [Request(reply.node_id, payload) for reply in replies])
     screen.train(replies, NO_STRATEGY)
 
 

@@ -36,22 +36,20 @@ class _Record:
         self, step: Step, arguments: tuple[Tensor, ...], shares_with: "_Record | None" = None
     ) -> None:
         self._arguments = [argument.clone() for argument in arguments]
-        self._graph = torch.cuda.CUDAGraph()
-        self._stream: torch.cuda.Stream = (
-            shares_with._stream if shares_with else torch.cuda.Stream()
-        )
+        self.graph = torch.cuda.CUDAGraph()
+        self.stream: torch.cuda.Stream = shares_with.stream if shares_with else torch.cuda.Stream()
         # Not `torch.cuda.graph`, which waits for the GPU and empties the allocator's cache.
-        with torch.cuda.stream(self._stream):
-            self._graph.capture_begin(shares_with._graph.pool() if shares_with else None)
+        with torch.cuda.stream(self.stream):
+            self.graph.capture_begin(shares_with.graph.pool() if shares_with else None)
             try:
                 self._result = step(*self._arguments)
             finally:
-                self._graph.capture_end()
+                self.graph.capture_end()
 
     def replay(self, arguments: tuple[Tensor, ...]) -> Tensor:
         for own, argument in zip(self._arguments, arguments, strict=True):
             own.copy_(argument)
-        self._graph.replay()
+        self.graph.replay()
         return self._result
 
 

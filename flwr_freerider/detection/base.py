@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from flwr_freerider.detection.evidence import Abstain
 from flwr_freerider.detection.history import History
+from flwr_freerider.detection.reasons import ROUNDS_CITED
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.storage import State
 from flwr_freerider.text import spans
 
 MIN_ROUNDS_FOR_VERDICT = 3
-ROUNDS_CITED = 50
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Finding:
         scores: Measurements for the report.
         excuse: The name of the honest habit that kept it from being flagged.
         unchanged: An idle client sent nothing new. Its reply is left out, with no blame.
+        figures: The measurements behind the reason, in words.
     """
 
     flagged: bool = False
@@ -53,6 +55,7 @@ class Finding:
     scores: dict[str, float] = field(default_factory=dict)
     excuse: str = ""
     unchanged: bool = False
+    figures: str = ""
 
 
 @dataclass
@@ -72,6 +75,7 @@ class Case:
             self.flags += 1
             self.flagged_rounds = [*self.flagged_rounds, round][:ROUNDS_CITED]
             self.reason = f"In round {round}, {finding.reason}."
+            self.reason += f" Measured: {finding.figures}." * bool(finding.figures)
 
     def summary(self) -> str:
         if not self.flags:
@@ -79,9 +83,6 @@ class Case:
         rounds = spans(self.flagged_rounds)
         more = " and later" if self.flags > len(self.flagged_rounds) else ""
         tally = f"It was flagged in {self.flags} of its {self.rounds} rounds ({rounds}{more})."
-        seen, _, figures = self.reason.removesuffix(").").partition(" (")
-        if figures and self.reason.endswith(").") and ")" not in figures:
-            return f"{seen}. Measured: {figures}. {tally}"
         return f"{self.reason} {tally}"
 
 
@@ -118,8 +119,8 @@ class Detector(ABC):
     def forget(self, node_id: int) -> None:  # noqa: B027
         """Drop what is kept on a pardoned client outside its `memory`."""
 
-    def abstentions(self) -> dict[str, str]:
-        """For each check of the last `inspect`, why it abstained, or "" if it ran."""
+    def abstentions(self) -> dict[str, Abstain | None]:
+        """For each check of the last `inspect`, why it abstained, or None if it ran."""
         return {}
 
     def notes(self) -> list[str]:

@@ -6,21 +6,21 @@ Ville's inequality the wealth then ever reaches 1/p with a chance of p at most.
 """
 
 import math
-from statistics import NormalDist
 
 import numpy as np
+
+from flwr_freerider.detection.chance import z_for
 
 # Small bets with all the wealth find steady weak evidence. Large bets with a part of it find a
 # rider that rides now and then, since an honest round loses no more than that part.
 BETS = np.array([0.6, 1.3, 2.5, 4.0, 8.0, 16.0])
 STAKES = np.array([0.999, 0.999, 0.9, 0.2, 0.2, 0.2])
 _LOG_UNSTAKED, _LOG_STAKED = np.log1p(-STAKES), np.log(STAKES) - BETS**2 / 2
-_NORMAL = NormalDist()
 
 
 def bet(wealth: np.ndarray | None, p: float, tests: int, most: float) -> np.ndarray:
     """Each bet's log wealth after the `tests`-th p-value, which adds `most` at most."""
-    z = -_NORMAL.inv_cdf(min(max(p, 1e-300), 1 - 1e-16))
+    z = z_for(min(max(p, 1e-300), 1 - 1e-16))
     gains = np.logaddexp(_LOG_UNSTAKED, _LOG_STAKED + BETS * z)
     fresh = -math.log(tests * (tests + 1) * len(BETS))
     before = fresh if wealth is None else np.logaddexp(wealth, fresh)

@@ -13,7 +13,8 @@ import numpy as np
 
 from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.batches import in_batches
-from flwr_freerider.detection.geometry import length, ratio
+from flwr_freerider.detection.chance import SURE
+from flwr_freerider.detection.geometry import length, ratio, rows_of
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.weights import as_matrix
 
@@ -32,7 +33,7 @@ class Coherence:
 
     @property
     def trained(self) -> np.ndarray:
-        return np.asarray(self.value > np.maximum(WHITE, 3.5 * self.error))
+        return np.asarray(self.value > np.maximum(WHITE, SURE * self.error))
 
     @property
     def witness(self) -> np.ndarray:
@@ -58,7 +59,7 @@ def coherence(layer: Layer, updates: Sequence[Update]) -> Coherence:
         found.value[unsure], found.error[unsure] = full.T
     # A sparse update is measured again on far more of the layer than the probe holds.
     sparse = (layer.density > SPARSEST) & (layer.density < 0.5)
-    for row in np.flatnonzero(sparse & ~found.measurable & ~found.trained).tolist():
+    for row in rows_of(sparse & ~found.measurable & ~found.trained):
         update = updates[row]
         if update.sent[layer.key].size > layer.weights:
             wide = measure(_corner(update.delta(layer.key)), _corner(update.sent[layer.key]))

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flwr_freerider.detection.challenge import FROZEN
 from flwr_freerider.detection.geometry import rms
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.layer import ROUNDING
+from flwr_freerider.detection.marks import FROZEN
 from flwr_freerider.detection.weights import Weights, as_matrix, is_trainable, weight_matrices
 
 

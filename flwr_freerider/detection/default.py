@@ -1,116 +1,119 @@
 """The default detector: every check gives evidence, and the ledger gives standings."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from logging import getLogger
 
 from flwr_freerider.detection.base import Case, Detector, Finding, Update
 from flwr_freerider.detection.batches import serial_blas
-from flwr_freerider.detection.checks.base import Check
-from flwr_freerider.detection.evidence import Abstain, Evidence
-from flwr_freerider.detection.ledger import Ledger
+from flwr_freerider.detection.checks.base import BuiltInCheck, Check, UsersCheck, recall
+from flwr_freerider.detection.checks.copied import Copied
+from flwr_freerider.detection.checks.silence import Silence
+from flwr_freerider.detection.checks.unstructured import Unstructured
+from flwr_freerider.detection.checks.unusual import Unusual
+from flwr_freerider.detection.checks.watermark import Watermark
+from flwr_freerider.detection.checks.work import EvidenceOfWork
+from flwr_freerider.detection.damage import FEWEST_QUESTIONS
+from flwr_freerider.detection.evidence import Abstain, Failure
+from flwr_freerider.detection.ledger import Ledger, Record, strikes_needed
+from flwr_freerider.detection.reasons import TOO_SMALL
 from flwr_freerider.detection.round import Round
-from flwr_freerider.detection.standing import Assessment, Standing
+from flwr_freerider.detection.standing import Assessment
 from flwr_freerider.detection.work_record import FEWEST_PEERS
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.storage import State
-
-TOO_SMALL = (
-    f"require_work can name only idle clients here: to find one unproven takes {FEWEST_PEERS + 1} "
-    "clients that send updates, and a model with two layers that train."
-)
+from flwr_freerider.state import Nested, Stateful
 
 
-class DefaultDetector(Detector):
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    output_layer: str | None = None
+    false_accusation_rate: float = 1e-4
+    noisy_clients: bool = False
+    require_work: bool = False
+    checks: Sequence[Check] = ()  # a user's own, beside the built-in ones
+    min_examples: int | None = None
+
+
+class DefaultDetector(Stateful, Detector):
     """docs/detection.md explains each check, and what bounds its false accusations."""
 
     uses_watermark = True
+    _ledger: Nested[Ledger]
+    _checks: Nested[dict[str, BuiltInCheck]]
 
-    def __init__(
-        self, checks: Sequence[Check], *, false_accusation_rate: float, require_work: bool
-    ) -> None:
-        self._checks = {check.name: check for check in checks}
-        if len(self._checks) < len(checks):
+    def __init__(self, given: Settings, without: Collection[str] = ()) -> None:
+        questions = max(FEWEST_QUESTIONS, strikes_needed(given.false_accusation_rate))
+        self._silence = Silence(questions, given.min_examples)
+        checks = [  # in the order that they run
+            Watermark(),
+            Copied(),
+            Unstructured(noisy_clients=given.noisy_clients),
+            self._silence,
+            EvidenceOfWork(),
+            Unusual(
+                output_layer=given.output_layer, seed=given.seed, flags=not given.noisy_clients
+            ),
+            *map(UsersCheck, given.checks),
+        ]
+        if len({check.name for check in checks}) < len(checks):
             raise FreeRiderError("two checks have the same name: give each a `name` of its own")
-        self._ledger = Ledger(false_accusation_rate, require_work)
-        self._require_work = require_work
-        self._abstentions: dict[str, Abstain] = {}
+        self._checks = {check.name: check for check in checks if check.name not in without}
+        self._ledger = Ledger(given.false_accusation_rate, given.require_work)
+        self._abstentions: dict[str, Abstain | None] = {}
         self._notes: list[str] = []
 
     @serial_blas()
     def inspect(self, updates: Sequence[Update]) -> list[Finding]:
-        standings = [self._ledger.standing(update.node_id) for update in updates]
-        work = [self._ledger.work(update.node_id) for update in updates]
-        round = Round(updates[0].round, updates, standings, work)
-        self._abstentions = {}
-        for name, check in self._checks.items():
-            answer = _answer(check, round)
-            if isinstance(answer, Abstain):
-                self._abstentions[name] = answer
-            else:
-                round.hear(name, answer)
-        findings = []
-        for row, node in enumerate(round.nodes):
-            one = self._ledger.enter(round.number, node, round.evidence[row])
-            findings.append(replace(one, scores=round.scores[row] | one.scores))
-        self._notes = round.notes
-        too_small = self._ledger.clients() <= FEWEST_PEERS or len(round.moving_layers) == 1
-        if self._require_work and too_small:
+        ledger = self._ledger
+        records = recall([update.node_id for update in updates], ledger.records, Record)
+        round = Round(updates, [r.standing for r in records], [r.work.score for r in records])
+        self._abstentions = {name: _run(check, round) for name, check in self._checks.items()}
+        self._notes = round.notes + [
+            f"The {name} check abstained: {abstention.reason}."
+            for name, abstention in self._abstentions.items()
+            if abstention and not abstention.routine
+        ]
+        too_small = len(ledger.records) <= FEWEST_PEERS or len(round.moving_layers) == 1
+        if ledger.require_work and too_small:
             self._notes.append(TOO_SMALL)
+        findings = []
+        for record, evidence, scores in zip(records, round.evidence, round.scores, strict=True):
+            finding = ledger.enter(round.number, record, evidence)
+            findings.append(replace(finding, scores=scores | finding.scores))
         return findings
 
     def ask(self, node_id: int) -> int | None:
-        if self._ledger.has_forged(node_id):
-            return None
-        numbers = (check.ask(node_id) for check in self._checks.values())
-        return next((number for number in numbers if number is not None), None)
+        record = self._ledger.records.get(node_id)
+        return self._silence.ask(node_id) if record and not record.conviction else None
 
     def assess(self, case: Case) -> Assessment:
-        return self._ledger.assess(case.node_id)
-
-    def verdict(self, case: Case) -> str | None:
-        assessment = self.assess(case)
-        return assessment.reason if assessment.standing == Standing.CONVICTED else None
+        return self._ledger.assess(self._ledger.records.get(case.node_id) or Record())
 
     def forget(self, node_id: int) -> None:
-        self._ledger.forget(node_id)
+        self._ledger.records.pop(node_id, None)
         for check in self._checks.values():
             check.forget(node_id)
 
-    def abstentions(self) -> dict[str, str]:
-        return {name: self._abstentions.get(name, Abstain("")).reason for name in self._checks}
+    def abstentions(self) -> dict[str, Abstain | None]:
+        return self._abstentions
 
     def notes(self) -> list[str]:
-        return self._notes + [
-            f"The {name} check abstained: {abstention.reason}."
-            for name, abstention in self._abstentions.items()
-            if not abstention.routine
-        ]
-
-    def state(self) -> State:
-        checks = {name: check.state() for name, check in self._checks.items()}
-        return {"ledger": self._ledger.state(), "checks": checks}
-
-    def restore(self, state: State) -> None:
-        """A check that was not there when the state was saved starts afresh."""
-        self._ledger.restore(state["ledger"])
-        for name in self._checks.keys() & state["checks"].keys():
-            self._checks[name].restore(state["checks"][name])
+        return self._notes
 
 
-def _answer(check: Check, round: Round) -> list[Evidence | None] | Abstain:
-    """A check that fails costs its own evidence, and neither the others' nor the run."""
+def _run(check: BuiltInCheck, round: Round) -> Abstain | None:
+    """Why it abstained, if it did. A check that fails costs neither the others nor the run."""
+    abstention = None
     try:
-        answer = check.examine(round)
-        if isinstance(answer, Abstain):
-            return answer
-        answer = list(answer)
-        kinds = set(map(type, answer))
-        if len(answer) != len(round) or not all(issubclass(k, Evidence | None) for k in kinds):
-            raise TypeError("`examine` must give a PValue, Strike, Abstain or None for each update")
+        for found in check.examine(round):
+            if isinstance(found, Abstain):
+                abstention = found
+            else:
+                round.add(found[0], check.name, found[1])
     except FreeRiderError:
         raise
     except Exception as error:
         getLogger("flwr").debug("The %s check raised:", check.name, exc_info=error)
-        return Abstain(f"it failed with {type(error).__name__}: {error}")
-    return answer
+        return Failure(f"it failed with {type(error).__name__}: {error}")
+    return abstention

@@ -6,6 +6,8 @@ that it was sent". The measurements behind it go in `figures`.
 
 from dataclasses import dataclass
 
+from flwr_freerider.detection.reasons import EXPLANATIONS, Excuse, Pause, Sign
+
 
 @dataclass(frozen=True)
 class PValue:
@@ -32,7 +34,7 @@ class Strike:
 
 
 @dataclass(frozen=True)
-class Drowned(Strike):
+class LoudNoise(Strike):
     """Noise so loud that a real update may lie under it. It is kept once training shows there."""
 
     convicts: bool = False
@@ -53,34 +55,33 @@ class Abstain:
 
 
 @dataclass(frozen=True)
+class Failure(Abstain):
+    """The check raised an exception."""
+
+
+@dataclass(frozen=True)
 class Idle(Abstain):
     """The client had nothing new to send.
 
     Attributes:
         left_out: The reply would only hold the average back.
-        summary: The reason for its standing, in whole sentences, if there is more to say.
+        pause: How long it has been so, and what asking has shown.
         guilt: The share that it has ignored of the questions that convict.
         answered: It has just answered one.
     """
 
     left_out: bool = False
-    summary: str = ""
+    pause: Pause | None = None
     guilt: float = 0.0
     answered: bool = False
 
 
 @dataclass(frozen=True)
-class Replay:
+class Replay(PValue):
     """The update holds a global step. So may an honest one, beside its training.
 
     The evidence therefore counts only if the rest of the update is found to hold no training.
     """
-
-    evidence: PValue | Strike
-
-    @property
-    def is_likely(self) -> bool:
-        return isinstance(self.evidence, Strike) or self.evidence.p < 0.05
 
 
 @dataclass(frozen=True)
@@ -97,14 +98,17 @@ class Work:
         error: The score's standard error without training.
         usual: What its peers score.
         peers: How many of them sent updates to compare it with.
-        lack: Why the update cannot count as work, if there is a plain cause.
     """
 
-    score: float = 0.0
-    error: float = 0.0
-    usual: float = 0.0
-    peers: int = 0
-    lack: str = ""
+    score: float
+    error: float
+    usual: float
+    peers: int
+
+
+@dataclass(frozen=True)
+class Twin:
+    """Another client sent the same update, so it cannot count as work."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +118,8 @@ class Aligned:
     z: float
 
 
-Evidence = PValue | Strike | Abstain | Work | Replay | NoTraining | Aligned
+Evidence = PValue | Strike | Abstain | NoTraining | Work | Twin | Aligned
 
-# The noise check says it of one round, and the ledger of several together.
-TRAINED_UNDER = Abstain("its update looked like noise, but training shows under it", "under-noise")
+
+def excused(sign: Sign, excuse: Excuse) -> Abstain:
+    return Abstain(sign + EXPLANATIONS[excuse], excuse)

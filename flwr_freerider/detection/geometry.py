@@ -1,6 +1,5 @@
 """Linear algebra on stacks of rows, one row for each client."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -58,7 +57,6 @@ def spread_evenly(rows: np.ndarray, most: int) -> np.ndarray:
     return rows.take(np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int))
 
 
-def chi_squared_z(terms: np.ndarray) -> float:
-    """The sum of these squares of standard normals, as a z, by Wilson and Hilferty."""
-    variance = 2 / (9 * len(terms))
-    return float((np.cbrt(terms.mean()) - 1 + variance) / math.sqrt(variance))
+def rows_of(chosen: np.ndarray) -> list[int]:
+    rows: list[int] = np.flatnonzero(chosen).tolist()
+    return rows

@@ -1,15 +1,15 @@
 """The models that the server sent lately, and the secret marks that it put on them."""
 
 import hashlib
-from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from flwr_freerider.detection.challenge import draw_marks, keyed_words
+from flwr_freerider.detection.marks import draw_marks, keyed_words
 from flwr_freerider.detection.weights import Weights, as_matrix, weight_matrices
+from flwr_freerider.state import Saved, Stateful
 from flwr_freerider.storage import State
 
 VERSIONS_KEPT = 24
@@ -31,22 +31,24 @@ class Version:
         return self.blocks[key] + self.marks[key] if key in self.marks else self.blocks[key]
 
 
-class History:
+class History(Stateful):
     """Checks read a secret block of each layer, the probe, so their cost is bounded.
 
     Every client gets the same marks. Colluders then gain nothing by comparing their copies, and
     all messages share one model.
     """
 
+    versions: Saved[list[Version]]
+    _secret: Saved[bytes]
+    _fingerprints: Saved[list[str]]
+    _layout: Saved[dict[str, list[int]]]
+    _digest: Saved[str] = ""
+    _largest_block: Saved[int] = LARGEST_BLOCK
+
     def __init__(self, secret: bytes = b"", *, marking: bool = False) -> None:
-        self._secret = secret
-        self.marking = marking
-        self.versions: deque[Version] = deque(maxlen=VERSIONS_KEPT)
-        self._fingerprints: list[str] = []
-        self._digest = ""
-        self._layout: dict[str, list[int]] = {}
+        self._secret, self.marking = secret, marking
+        self.versions, self._fingerprints, self._layout = [], [], {}
         self._probe: Weights = {}
-        self._largest_block = LARGEST_BLOCK
 
     def expect(self, replies: int) -> None:
         """Size the probe for rounds of so many replies, unless it has been chosen already."""
@@ -91,23 +93,16 @@ class History:
             if self.marking and self.versions:
                 markable = {key: block for key, block in blocks.items() if key not in unmarkable}
                 marks = draw_marks(self._secret, number, model, markable, self.versions[-1].blocks)
-            self.versions.append(Version(number, blocks, marks))
+            self.versions = [*self.versions, Version(number, blocks, marks)][-VERSIONS_KEPT:]
             self._digest = digest
         elif not self.marking or self.versions[-1].marks.keys() <= set(unmarkable):
             self.versions[-1].marks.clear()
-        marked = {
-            key: self.shifted(model[key], key, mark, model[key].dtype)
-            for key, mark in self.versions[-1].marks.items()
-        }
+        marked = {key: np.array(model[key], order="C") for key in self.versions[-1].marks}
+        for key, array in marked.items():
+            array.reshape(-1)[probe[key].ravel()] += self.versions[-1].marks[key]
         if is_new:
             self._fingerprints.append(_fingerprint(model | marked, probe))
         return marked
-
-    def shifted(self, array: np.ndarray, key: str, by: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        """A copy of the array with its probed block moved."""
-        copy = np.array(array, dtype, order="C")
-        copy.reshape(-1)[self._probe[key].ravel()] += by
-        return copy
 
     def models_ago(self, reply: Weights) -> int:
         """How many models ago this very one was sent; 0 if never, or if it is the latest."""
@@ -120,21 +115,9 @@ class History:
         """A place in one of the secret orders of the clients."""
         return int(keyed_words(self._secret, f"rank/{draw}/{node_id}", 1)[0])
 
-    def state(self) -> State:
-        return {
-            "secret": self._secret,
-            "versions": [vars(version) for version in self.versions],
-            "fingerprints": self._fingerprints,
-            "digest": self._digest,
-            "layout": self._layout,
-            "largest_block": self._largest_block,
-        }
-
     def restore(self, state: State) -> None:
-        self._secret, self._digest = state["secret"], state["digest"]
-        self.versions = deque((Version(**saved) for saved in state["versions"]), VERSIONS_KEPT)
-        self._fingerprints, self._layout, self._probe = state["fingerprints"], state["layout"], {}
-        self._largest_block = state.get("largest_block", LARGEST_BLOCK)
+        super().restore(state)
+        self._probe = {}
 
     def _choose_block(self, key: str, array: np.ndarray, size: int) -> np.ndarray:
         shape = as_matrix(array).shape

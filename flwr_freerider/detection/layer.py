@@ -7,7 +7,7 @@ import numpy as np
 
 from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.batches import fill, in_batches
-from flwr_freerider.detection.geometry import length, outside, ratio
+from flwr_freerider.detection.geometry import length, outside, ratio, rows_of
 from flwr_freerider.detection.history import gather
 
 SINGLE_PRECISION = float(np.finfo(np.float32).eps)
@@ -68,7 +68,7 @@ class Layer:
     def unchanged(self) -> np.ndarray:
         """Equal to what was sent, but for rounding to the reply's own precision."""
         same = self.length <= ROUNDING * self.sent_length
-        for row in np.flatnonzero(self.precision > SINGLE_PRECISION).tolist():
+        for row in rows_of(self.precision > SINGLE_PRECISION):
             reply = self.reply(row)
             half_step = np.abs(reply) * self.precision[row] / 2 + HALF_PRECISION_FLOOR
             same[row] |= (np.abs(reply - self.sent[row]) <= half_step).all()

@@ -1,53 +1,40 @@
 """From every check's evidence, round after round, to each client's standing and its reason."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from flwr_freerider.detection import betting
-from flwr_freerider.detection.base import ROUNDS_CITED, Finding
+from flwr_freerider.detection import betting, reasons
+from flwr_freerider.detection.base import Finding
 from flwr_freerider.detection.evidence import (
-    TRAINED_UNDER,
     Abstain,
     Aligned,
-    Drowned,
     Evidence,
     Idle,
+    LoudNoise,
     NoTraining,
     PValue,
     Replay,
     Strike,
+    Twin,
     Work,
+    excused,
 )
-from flwr_freerider.detection.standing import Assessment, Standing, WorkScore
+from flwr_freerider.detection.reasons import ROUNDS_CITED, Charge, Excuse, Sign
+from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.work_record import WorkRecord
-from flwr_freerider.storage import State
-from flwr_freerider.text import in_rounds, sentence
+from flwr_freerider.state import Saved, Stateful
+from flwr_freerider.text import sentence
 
 STRIKE_CHANCE = 0.03  # allowed for an honest round: far above what is measured
 STRIKE_FADE = 0.02  # what each clean round takes off, so that rare mishaps never add up
 FLAGGED_P, CITED_P = 3e-7, 0.05
 MOST_IN_A_ROUND = 0.8  # of the evidence that convicts, so that one round never does
 PROBATION = 3  # clean updates, before which a forgery brings a conviction for silence back
-REQUIRED = "This federation requires evidence of work."
-ALL_LEFT_OUT = "Every update that it has sent was left out."
-TRAINING_SHOWS = Abstain("its update held a global step, but may hold training too", "momentum")
 
-
-@dataclass
-class Charge:
-    """One kind of suspect behaviour, and the rounds in which it was seen."""
-
-    reason: str
-    figures: str = ""  # of the latest
-    rounds: list[int] = field(default_factory=list)
-
-    def __str__(self) -> str:
-        later = " and later" * (len(self.rounds) == ROUNDS_CITED)
-        measured = f" In the last of them: {self.figures}." if self.figures else ""
-        return f"{sentence(in_rounds(self.rounds))[:-1]}{later} {self.reason}.{measured}"
+Heard = Sequence[tuple[str, Evidence]]  # each piece with the name of its check
 
 
 @dataclass
@@ -69,6 +56,11 @@ class Record:
     def verdict(self) -> str:
         return self.conviction or ("" if self.kept else self.silence)
 
+    @property
+    def standing(self) -> Standing:
+        """By the evidence alone, whatever `require_work` makes of it."""
+        return Standing.CONVICTED if self.verdict else self.work.standing
+
     def charge(self, round: int, evidence: Strike | PValue) -> None:
         charge = next((one for one in self.charges if one.reason == evidence.reason), None)
         if charge is None:
@@ -76,7 +68,7 @@ class Record:
         charge.figures, charge.rounds = evidence.figures, [*charge.rounds, round][:ROUNDS_CITED]
 
     def add_silence(self, idle: Idle) -> None:
-        self.idle = idle.summary or sentence(f"in its latest round {idle.reason}")
+        self.idle = str(idle.pause or sentence(f"in its latest round {idle.reason}"))
         if idle.guilt >= 1 and not self.verdict:
             self.silence, self.kept = self.idle, 0
         elif idle.answered and self.silence:
@@ -86,7 +78,7 @@ class Record:
         self.idle = ""
         self.flagged += flagged
         self.kept += not flagged
-        if flagged or any(isinstance(one, NoTraining) for one in said):
+        if flagged or NoTraining() in said:
             self.kept = 0 if self.silence else self.kept
         elif self.kept >= PROBATION:
             self.silence = ""
@@ -96,31 +88,33 @@ def strikes_needed(false_accusation_rate: float) -> int:
     return max(2, math.ceil(math.log(false_accusation_rate) / math.log(STRIKE_CHANCE)))
 
 
-class Ledger:
-    def __init__(self, false_accusation_rate: float, require_work: bool) -> None:
-        self._rate, self._require_work = false_accusation_rate, require_work
-        self._strikes_needed = strikes_needed(false_accusation_rate)
-        self._records: dict[int, Record] = {}
-        self._accounts = 0  # pairs of a client and a check that has given it a p-value
+class Ledger(Stateful):
+    records: Saved[dict[int, Record]]
+    _accounts: Saved[int] = 0  # pairs of a client and a check that has given it a p-value
 
-    def enter(self, round: int, node_id: int, evidence: Mapping[str, Evidence]) -> Finding:
-        """Take one round's evidence on a client, by check, and say what it means for the update."""
-        record = self._records[node_id] = self._records.get(node_id) or Record()
-        evidence = _training_outranks_noise(evidence, record.work)
-        evidence = _training_outranks_replay(evidence, record.work.standing)
-        said = list(evidence.values())
+    def __init__(self, false_accusation_rate: float, require_work: bool) -> None:
+        self.records, self.require_work = {}, require_work
+        self._rate = false_accusation_rate
+        self._strikes_needed = strikes_needed(false_accusation_rate)
+
+    def enter(self, round: int, record: Record, heard: Heard) -> Finding:
+        """Take one round's evidence on a client, and say what it means for the update."""
+        heard = _training_outranks_noise(heard, record.work)
+        heard = _training_outranks_replay(heard, record.work.standing)
+        said = [one for _, one in heard]
         strikes = [one for one in said if isinstance(one, Strike) and one.convicts]
-        chances = {name: one for name, one in evidence.items() if isinstance(one, PValue)}
+        chances = {check: one for check, one in heard if isinstance(one, PValue)}
         record.strikes = record.strikes + 1 if strikes else max(0, record.strikes - STRIKE_FADE)
-        for one in strikes[:1] or [one for one in chances.values() if one.p < CITED_P][:1]:
-            record.charge(round, one)
-        odds = self._weigh(record, chances)
-        needed = self._odds_needed()
+        for cited in (strikes, [one for one in chances.values() if one.p < CITED_P]):
+            if cited:
+                record.charge(round, cited[0])
+        odds, needed = self._weigh(record, chances), self._odds_needed()
         if odds >= needed or (strikes and record.strikes > self._strikes_needed - 0.75):
-            record.conviction = _conviction(record, odds if odds >= needed else 0)
+            record.conviction = reasons.conviction(record.charges, odds if odds >= needed else 0)
         flags: list[Strike | PValue] = [*strikes]
         flags += [one for one in chances.values() if one.p < FLAGGED_P]
-        record.work.add([one for one in said if isinstance(one, Work)], forged=bool(flags))
+        for work in (one for one in said if isinstance(one, Work)):
+            record.work.add(work, is_twin=Twin() in said, forged=bool(flags))
 
         flags += [one for one in said if isinstance(one, Strike)]
         idle = next((one for one in said if isinstance(one, Idle)), None)
@@ -131,20 +125,19 @@ class Ledger:
 
         share = max(record.strikes / self._strikes_needed, odds / needed, idle.guilt if idle else 0)
         scores = {"evidence": 1.0 if record.verdict else min(share, 0.99)}
-        if work := record.work.score:
-            scores |= {"work": work.score, "work-error": work.error}
+        if score := record.work.score:
+            scores |= {"work": score.score, "work-error": score.error}
         for flag in flags[:1]:
-            return Finding(True, flag.reason + f" ({flag.figures})" * bool(flag.figures), scores)
+            return Finding(True, flag.reason, scores, figures=flag.figures)
         if idle and record.silence and not record.kept:
             return Finding(True, idle.reason, scores)
         if idle:
             return Finding(False, idle.reason, scores, idle.excuse, idle.left_out)
-        for excused in (one for one in said if isinstance(one, Abstain) and one.excuse):
-            return Finding(False, excused.reason, scores, excused.excuse)
+        for explained in (one for one in said if isinstance(one, Abstain) and one.excuse):
+            return Finding(False, explained.reason, scores, explained.excuse)
         return Finding(scores=scores)
 
-    def assess(self, node_id: int) -> Assessment:
-        record = self._records.get(node_id) or Record()
+    def assess(self, record: Record) -> Assessment:
         work = record.work.score
         if record.verdict:
             return Assessment(Standing.CONVICTED, record.verdict, work)
@@ -152,48 +145,15 @@ class Ledger:
         if record.idle:
             standing, reason = Standing.IDLE, record.idle
         elif standing == Standing.UNDECIDED and record.flagged and not record.kept:
-            standing, reason = Standing.UNPROVEN, ALL_LEFT_OUT
+            standing, reason = Standing.UNPROVEN, reasons.ALL_LEFT_OUT
             if record.flagged < self._strikes_needed:  # too soon for a contract to act on
                 return Assessment(standing, reason, work)
-        if self._require_work and standing in (Standing.IDLE, Standing.UNPROVEN):
-            lack = "It sent no new work in its latest round." if record.idle else reason
-            return Assessment(Standing.CONVICTED, f"{lack} {REQUIRED}", work)
+        if self.require_work and standing in (Standing.IDLE, Standing.UNPROVEN):
+            lack = reasons.NO_NEW_WORK if record.idle else reason
+            return Assessment(Standing.CONVICTED, f"{lack} {reasons.WORK_REQUIRED}", work)
         return Assessment(standing, reason, work)
 
-    def standing(self, node_id: int) -> Standing:
-        """By the evidence alone, whatever the contract makes of it."""
-        record = self._records.get(node_id)
-        if record is None:
-            return Standing.UNDECIDED
-        return Standing.CONVICTED if record.verdict else record.work.standing
-
-    def has_forged(self, node_id: int) -> bool:
-        """Whether it is convicted of more than silence."""
-        return node_id in self._records and bool(self._records[node_id].conviction)
-
-    def clients(self) -> int:
-        return len(self._records)
-
-    def work(self, node_id: int) -> WorkScore | None:
-        return self._records[node_id].work.score if node_id in self._records else None
-
-    def forget(self, node_id: int) -> None:
-        self._records.pop(node_id, None)
-
-    def state(self) -> State:
-        records = [
-            (node, vars(one) | {"charges": list(map(vars, one.charges)), "work": vars(one.work)})
-            for node, one in self._records.items()
-        ]
-        return {"records": records, "accounts": self._accounts}
-
-    def restore(self, state: State) -> None:
-        self._accounts, self._records = state["accounts"], {}
-        for node, saved in state["records"]:
-            charges, work = [Charge(**one) for one in saved["charges"]], WorkRecord(**saved["work"])
-            self._records[node] = Record(**saved | {"charges": charges, "work": work})
-
-    def _weigh(self, record: Record, chances: Mapping[str, PValue]) -> float:
+    def _weigh(self, record: Record, chances: dict[str, PValue]) -> float:
         """The log odds against a client, by the check that has the most on it."""
         self._accounts += len(chances.keys() - record.tests.keys())
         for name, chance in chances.items():
@@ -208,47 +168,32 @@ class Ledger:
         return math.log(accounts * (accounts + 1) / self._rate)
 
 
-def _training_outranks_noise(
-    evidence: Mapping[str, Evidence], work: WorkRecord
-) -> Mapping[str, Evidence]:
+def _training_outranks_noise(heard: Heard, work: WorkRecord) -> Heard:
     """It adds the round's alignment to the record, in which an update without one counts as 0."""
-    z = next((one.z for one in evidence.values() if isinstance(one, Aligned)), None)
-    is_idle = any(isinstance(one, Idle) for one in evidence.values())
-    if z is not None or (work.alignment and not is_idle):
+    z = next((one.z for _, one in heard if isinstance(one, Aligned)), None)
+    if z is not None or (work.alignment and not any(isinstance(one, Idle) for _, one in heard)):
         work.add_alignment(z or 0.0)
     if not work.is_aligned:
-        return evidence
-    return {name: TRAINED_UNDER if isinstance(e, Drowned) else e for name, e in evidence.items()}
+        return heard
+    trained = excused(Sign.NOISE, Excuse.UNDER_NOISE)
+    return [(check, trained if isinstance(one, LoudNoise) else one) for check, one in heard]
 
 
-def _training_outranks_replay(
-    evidence: Mapping[str, Evidence], work: Standing
-) -> dict[str, Evidence]:
+def _training_outranks_replay(heard: Heard, work: Standing) -> Heard:
     """A global step in an update counts only if the rest of the update holds no training.
 
-    Otherwise a p-value is raised, which keeps its bound.
+    Otherwise its p-value is raised, which keeps the bound.
     """
-    said = evidence.values()
+    said = [one for _, one in heard]
     unclear = any(isinstance(one, Abstain | Strike) for one in said)
-    untrained = (work == Standing.UNPROVEN and not unclear) or any(
-        isinstance(one, NoTraining) or (isinstance(one, Strike) and one.convicts) for one in said
-    )
-    weighed = dict(evidence)
-    for name, one in evidence.items():
-        if not isinstance(one, Replay):
-            continue
-        if untrained:
-            weighed[name] = one.evidence
-        elif isinstance(chance := one.evidence, PValue):
-            weighed[name] = replace(chance, p=max(chance.p, 0.5))
-            if chance.p < FLAGGED_P:
-                weighed["replay"] = TRAINING_SHOWS
-        else:
-            weighed[name] = TRAINING_SHOWS
+    struck = any(isinstance(one, Strike) and one.convicts for one in said)
+    if struck or NoTraining() in said or (work == Standing.UNPROVEN and not unclear):
+        return heard
+    weighed: list[tuple[str, Evidence]] = []
+    for check, one in heard:
+        if isinstance(one, Replay) and one.p < FLAGGED_P:
+            weighed.append((check, excused(Sign(one.reason), Excuse.MOMENTUM)))
+        if isinstance(one, Replay) and one.p < 0.5:
+            one = replace(one, p=0.5)
+        weighed.append((check, one))
     return weighed
-
-
-def _conviction(record: Record, odds: float) -> str:
-    charges = sorted(record.charges, key=lambda charge: -len(charge.rounds))[:2]
-    chance = f"The chance that training does this is under 1 in 10^{odds // math.log(10):.0f}."
-    return " ".join([*map(str, charges), *[chance] * bool(odds)])

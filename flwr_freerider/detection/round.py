@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from flwr_freerider.detection.weights import is_trainable
 
 SAMPLE, SKETCH = 256, 16
 WITNESS_SHARE = 0.1  # riders may be the rest
+HINT = 0.05  # a p-value
 
 
 class Round:
@@ -34,21 +36,17 @@ class Round:
     """
 
     def __init__(
-        self,
-        number: int,
-        updates: Sequence[Update],
-        standings: list[Standing],
-        work: list[WorkScore | None],
+        self, updates: Sequence[Update], standings: list[Standing], work: list[WorkScore | None]
     ) -> None:
-        self.number, self.updates = number, updates
+        self.number, self.updates = updates[0].round, updates
         self.standings, self.work = np.array(standings), work  # as they were before this round
         self.nodes = [update.node_id for update in updates]
         self.node_array = np.array(self.nodes, np.uint64)
         self.history = updates[0].history
-        self.evidence: list[dict[str, Evidence]] = [{} for _ in updates]  # by check, so far
+        self.evidence: list[list[tuple[str, Evidence]]] = [[] for _ in updates]  # and its check
         self.scores: list[dict[str, float]] = [{} for _ in updates]
         self.notes: list[str] = []
-        self._rows_given: dict[type, list[int]] = defaultdict(list)  # by kind of evidence
+        self._given: dict[type, dict[int, Any]] = defaultdict(dict)  # by kind, and then row
 
     def __len__(self) -> int:
         return len(self.updates)
@@ -58,9 +56,6 @@ class Round:
         for scores, value in zip(self.scores, np.asarray(values, float).tolist(), strict=True):
             if value == value:
                 scores[name] = value
-
-    def note(self, text: str) -> None:
-        self.notes.append(text)
 
     @cached_property
     def doubted(self) -> np.ndarray:
@@ -75,6 +70,11 @@ class Round:
     def moving_layers(self) -> list[Layer]:
         """Without the frozen ones."""
         return [layer for layer in self.layers if not layer.unchanged.all()]
+
+    @cached_property
+    def marked_layers(self) -> list[Layer]:
+        marks = self.history.versions[-1].marks if self.history.versions else {}
+        return [layer for layer in self.moving_layers if layer.key in marks]
 
     @cached_property
     def sent_span(self) -> dict[Layer, np.ndarray]:
@@ -124,11 +124,6 @@ class Round:
         return np.asarray(sent + (self._mixes * lengths[:, :, None]).sum(axis=1))
 
     @cached_property
-    def reply_keepsakes(self) -> list[np.ndarray]:
-        """The rows of `reply_sketch` as arrays of their own, so that checks keep only one copy."""
-        return [row.copy() for row in self.reply_sketch]
-
-    @cached_property
     def _mixes(self) -> np.ndarray:
         """By client, layer and mix."""
         return in_batches(len(self), lambda rows: _mixed([one.unit[rows] for one in self.layers]))
@@ -168,25 +163,21 @@ class Round:
         """Each update's length, as a share of what is usual among the fresh ones."""
         return ratio(self.length, np.median(self.length[self.fresh]) if self.fresh.any() else 0, 1)
 
-    def hear(self, check: str, answer: Sequence[Evidence | None]) -> None:
-        for row, evidence in enumerate(answer):
-            if evidence:
-                self.evidence[row][check] = evidence
-                self._rows_given[type(evidence)].append(row)
+    def add(self, row: int, check: str, evidence: Evidence) -> None:
+        self.evidence[row].append((check, evidence))
+        self._given[type(evidence)][row] = evidence
 
     def received(self, kind: type[Evidence]) -> np.ndarray:
-        """Whether a check before this one has given such evidence."""
+        """Whether such evidence has been given in this round so far."""
         found = np.zeros(len(self), bool)
-        for given, rows in self._rows_given.items():
-            found[rows] |= issubclass(given, kind)
+        for given, rows in self._given.items():
+            found[list(rows)] |= issubclass(given, kind)
         return found
 
     def replayed(self) -> np.ndarray:
-        """Whether a check before this one has found a global step in the update."""
+        """Whether the watermark has hinted at a global step in the update."""
         found = np.zeros(len(self), bool)
-        for row in self._rows_given[Replay]:
-            said = self.evidence[row].values()
-            found[row] = any(isinstance(one, Replay) and one.is_likely for one in said)
+        found[[row for row, replay in self._given[Replay].items() if replay.p < HINT]] = True
         return found
 
     def unsuspected(self) -> np.ndarray:

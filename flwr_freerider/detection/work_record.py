@@ -3,18 +3,17 @@
 import math
 from dataclasses import dataclass
 
+from flwr_freerider.detection import reasons
+from flwr_freerider.detection.chance import LIKELY, SURE
 from flwr_freerider.detection.evidence import Work
 from flwr_freerider.detection.standing import Standing, WorkScore
-from flwr_freerider.text import sentence
 
 FADE = 0.93  # so that work long ago does not vouch for a client now
-SURE, ALIGNED = 3.5, 3.0  # standard errors
 FEWEST_ROUNDS, PATIENCE = 3, 6
 # Shares of the peers' usual score. Forgeries can leave a trace, so being above 0 is not enough.
 WORKING, STILL_WORKING, UNPROVEN = 0.5, 0.35, 0.28
 FEWEST_PEERS, WEAKEST_PEERS = 5, 0.35  # among fewer or weaker, an honest score can be 0
 GRACE = 10  # rounds after it was last working
-STANDINGS = {standing.value: standing for standing in Standing}  # quicker than a call
 
 
 @dataclass
@@ -27,14 +26,10 @@ class WorkRecord:
     usual: float = 0.0
     variance: float = 0.0
     worked: int = -GRACE  # the latest of its rounds in which it was working
-    lack: str = ""
+    is_twin: bool = False
     alignment: float = 0.0
     alignment_variance: float = 0.0
-    status: str = Standing.UNDECIDED
-
-    @property
-    def standing(self) -> Standing:
-        return STANDINGS[self.status]
+    standing: Standing = Standing.UNDECIDED
 
     @property
     def score(self) -> WorkScore | None:
@@ -45,35 +40,27 @@ class WorkRecord:
     @property
     def is_aligned(self) -> bool:
         """Whether its updates hold training that the score cannot see."""
-        return not self.lack and self.alignment > ALIGNED * math.sqrt(self.alignment_variance)
+        return not self.is_twin and self.alignment > LIKELY * math.sqrt(self.alignment_variance)
 
     def add_alignment(self, z: float) -> None:
         self.alignment = FADE * self.alignment + z
         self.alignment_variance = FADE**2 * self.alignment_variance + 1
 
-    def add(self, evidence: list[Work], *, forged: bool) -> None:
-        measured = next((one for one in evidence if one.error), None)
-        if measured is None:
-            return
-        self.lack = next((one.lack for one in evidence if one.lack), "")
-        weight = measured.error**-2
+    def add(self, work: Work, *, is_twin: bool, forged: bool) -> None:
+        self.is_twin, weight = is_twin, work.error**-2
         self.rounds += 1
         self.weight = FADE * self.weight + weight
-        self.own = FADE * self.own + weight * (0 if self.lack or forged else measured.score)
-        self.usual = FADE * self.usual + weight * measured.usual
+        self.own = FADE * self.own + weight * (0 if is_twin or forged else work.score)
+        self.usual = FADE * self.usual + weight * work.usual
         self.variance = FADE**2 * self.variance + weight
-        self.status = self._weighed(measured.peers)
+        self.standing = self._weighed(work.peers)
         if self.standing == Standing.WORKING:
             self.worked = self.rounds
 
     def reason(self) -> str:
-        if self.standing == Standing.UNDECIDED:
-            return ""
-        figures = f"Its work score is {self.score}, and its peers' {self.usual / self.weight:.2f}."
-        if self.standing == Standing.WORKING:
-            return f"Its updates bear the marks of training. {figures}"
-        lack = f"{self.lack}, which proves no training" if self.lack else ""
-        return f"{sentence(lack or 'its updates show no evidence of training')} {figures}"
+        if self.standing == Standing.UNPROVEN and self.score:
+            return reasons.lack_of_work(self.score, self.usual / self.weight, is_twin=self.is_twin)
+        return reasons.WORKING if self.standing == Standing.WORKING else ""
 
     def _weighed(self, peers: int) -> Standing:
         sure = SURE * math.sqrt(self.variance)

@@ -11,12 +11,12 @@ from flwr_freerider.attacks.base import Rider, View
 from flwr_freerider.attacks.coupled import Ring
 from flwr_freerider.attacks.shirking import Repeat
 from flwr_freerider.detection.base import Detector, Finding, Update
-from flwr_freerider.detection.casebook import Casebook
 from flwr_freerider.detection.damage import damaged, is_returned
 from flwr_freerider.detection.standing import Standing
+from flwr_freerider.detection.tracked import TrackedDetector
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.report.entry import DrillResult
-from flwr_freerider.storage import State
+from flwr_freerider.state import Nested, Saved, Stateful
 from flwr_freerider.text import counted, sentence
 
 FIRST_ID = 0xDEC0_DEC0_DEC0_DEC0
@@ -24,11 +24,14 @@ LARGEST_RING = 3
 CAUGHT = (Standing.CONVICTED, Standing.UNPROVEN)
 
 
-class Decoy:
+class Decoy(Stateful):
+    _tracked: Nested[TrackedDetector]
+    _rounds: Saved[int] = 0
+    _flags: Saved[int] = 0
+    _own: Saved[Weights]  # the update that it repeats
+
     def __init__(self, rider: Rider, detector: Detector) -> None:
-        self._rider, self._casebook = rider, Casebook(detector)
-        self._rounds = self._flags = 0
-        self._own: Weights = {}  # the update that it repeats
+        self._rider, self._tracked, self._own = rider, TrackedDetector(detector), {}
 
     def play(self, view: View, peers: list[Update], *, may_ask: bool) -> DrillResult:
         """Of colluders, the one that fares best decides the result."""
@@ -39,8 +42,8 @@ class Decoy:
             # It has to train once, so it takes the place of a client that did.
             self._own = {key: peers[0].delta(key) for key in view.sent}
             peers = peers[1:]
-        findings = self._casebook.inspect(view.round, [*peers, *updates])[len(peers) :]
-        assessments = [self._casebook.assess(update.node_id) for update in updates]
+        findings = self._tracked.inspect(view.round, [*peers, *updates])[len(peers) :]
+        assessments = [self._tracked.assess(update.node_id) for update in updates]
         best, finding = min(
             zip(assessments, findings, strict=True),
             key=lambda pair: (pair[0].standing in CAUGHT, pair[0].standing == Standing.CONVICTED),
@@ -51,18 +54,6 @@ class Decoy:
         if best.standing == Standing.CONVICTED or (best.standing in CAUGHT and self._rounds > 5):
             return DrillResult(best.reason, self._rounds, best.standing, view.round)
         return DrillResult(self._cause(best.standing, finding), self._rounds, best.standing)
-
-    def state(self) -> State:
-        return {
-            "casebook": self._casebook.state(),
-            "rounds": self._rounds,
-            "flags": self._flags,
-            "own": list(self._own.items()),
-        }
-
-    def restore(self, state: State) -> None:
-        self._casebook.restore(state["casebook"])
-        self._rounds, self._flags, self._own = state["rounds"], state["flags"], dict(state["own"])
 
     def _fits(self, view: View) -> bool:
         return same_layout(self._own, view.sent)
@@ -81,7 +72,7 @@ class Decoy:
         return updates
 
     def _questioned(self, view: View, update: Update) -> Update:
-        if (number := self._casebook.detector.ask(update.node_id)) is None:
+        if (number := self._tracked.detector.ask(update.node_id)) is None:
             return update
         sent = view.sent | damaged(view.sent, update.history, number)
         answer = self._rider.forge(replace(view, sent=sent, seen=[*view.seen[:-1], sent]))
@@ -97,8 +88,8 @@ class Decoy:
             seen = f"It was flagged in {self._flags} of its {played}, which did not convict it."
         else:
             seen = f"No check flagged it in its {played}."
-        abstentions = self._casebook.detector.abstentions().items()
-        blind = "; ".join(f"{name} ({reason})" for name, reason in abstentions if reason)
+        abstentions = self._tracked.detector.abstentions().items()
+        blind = "; ".join(f"{name} ({one.reason})" for name, one in abstentions if one)
         return f"{seen} These checks abstained: {blind}." if blind else seen
 
 

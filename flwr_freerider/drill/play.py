@@ -1,7 +1,7 @@
 """Playing every built-in attack, round by round, until it is caught or has had its rounds."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from logging import getLogger
@@ -11,13 +11,17 @@ import numpy as np
 from flwr_freerider.attacks import ATTACKS
 from flwr_freerider.attacks.base import View, rms, trainable
 from flwr_freerider.attacks.shirking import OtherData
-from flwr_freerider.detection.base import Detector, Update
+from flwr_freerider.detection.base import Update
+from flwr_freerider.detection.standing import Standing
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.drill.decoy import Decoy, same_layout
 from flwr_freerider.drill.miniature import Miniature
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import DrillResult
-from flwr_freerider.report.record import Report
+from flwr_freerider.screening.options import Options
+from flwr_freerider.screening.reasons import described
+from flwr_freerider.screening.screen import Screen
+from flwr_freerider.state import Nested, Saved, Stateful
 from flwr_freerider.storage import State
 
 MOST_ROUNDS, MOST_PEERS = 30, 15
@@ -27,63 +31,50 @@ NEEDS_DATA = DrillResult("It trains on data, which the server does not have.")
 WAITING = DrillResult("No reply has been judged, so there was no round to play it in.")
 
 
-class Drill:
-    """It reads the real updates and the history, and writes only `report.drill`."""
+def screen_for(options: Options) -> Screen:
+    """With a drill beside it, if the options ask for one."""
+    screen = Screen(options)
+    screen.observer = Drill(screen) if options.drill else None
+    return screen
 
-    def __init__(self, detector: Detector, report: Report, may_ask: Callable[[], bool]) -> None:
+
+class Drill(Stateful):
+    """It reads the real updates and the history, and writes only the report's `drill`."""
+
+    _decoys: Nested[dict[str, Decoy]]  # those that are still playing
+    _seen: Saved[list[Weights]]
+    _first_change: Saved[float] = 0.0
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen, self._seen, blank = screen, [], screen.tracked.detector
         try:
-            self._blank = copy.deepcopy(detector)
+            self._decoys = {name: Decoy(ATTACKS[name], copy.deepcopy(blank)) for name in PLAYABLE}
         except Exception as error:
             raise FreeRiderError(
                 f"drill=True needs a detector and checks that copy.deepcopy can copy: {error}"
             ) from error
-        self._report, self._may_ask = report, may_ask
-        self._decoys: dict[str, Decoy] = {}  # those that are still playing
-        self._seen: list[Weights] = []
-        self._first_change = 0.0
-        self.restore(None)
+        screen.recorder.drill = {n: WAITING if n in PLAYABLE else NEEDS_DATA for n in ATTACKS}
 
-    def play(self, round: int, updates: Sequence[Update]) -> None:
-        if not self._decoys:
-            return
-        prepared = cache(partial(self._prepare, updates))
+    def observe(self, round: int, updates: Sequence[Update]) -> None:
+        prepared, results = cache(partial(self._prepare, updates)), self._screen.recorder.drill
         for name, decoy in list(self._decoys.items()):
             rng = np.random.default_rng([round, *name.encode()])
             try:
                 peers = prepared()
                 view = View(round, self._seen[-1], self._seen, self._first_change, rng)
                 with np.errstate(all="ignore"):
-                    result = decoy.play(view, peers, may_ask=self._may_ask())
+                    results[name] = decoy.play(view, peers, may_ask=self._screen.may_ask())
             except Exception as error:  # a drill must not cost the run
                 getLogger("flwr").debug("The %s decoy raised:", name, exc_info=error)
-                result = DrillResult(f"It failed here with {type(error).__name__}: {error}.")
-            self._report.drill[name] = result
-            if result.caught or result.rounds in (0, MOST_ROUNDS):
+                results[name] = DrillResult(f"It failed here with {described(error)}.")
+            if results[name].caught or results[name].rounds in (0, MOST_ROUNDS):
                 del self._decoys[name]
         if not self._decoys:
             self._seen = []
 
-    def state(self) -> State:
-        return {
-            "decoys": {name: decoy.state() for name, decoy in self._decoys.items()},
-            "seen": [list(model.items()) for model in self._seen],
-            "first_change": self._first_change,
-        }
-
-    def restore(self, state: State | None) -> None:
-        """With None, the drill starts from its beginning."""
-        if state is None:
-            self._report.drill = {n: WAITING if n in PLAYABLE else NEEDS_DATA for n in ATTACKS}
-            self._decoys = {name: self._decoy(name) for name in PLAYABLE}
-            self._seen, self._first_change = [], 0.0
-            return
-        self._decoys = {name: self._decoy(name) for name in PLAYABLE if name in state["decoys"]}
-        for name, decoy in self._decoys.items():
-            decoy.restore(state["decoys"][name])
-        self._seen, self._first_change = list(map(dict, state["seen"])), state["first_change"]
-
-    def _decoy(self, name: str) -> Decoy:
-        return Decoy(ATTACKS[name], copy.deepcopy(self._blank))
+    def restore(self, state: State) -> None:
+        self._decoys = {name: one for name, one in self._decoys.items() if name in state["decoys"]}
+        super().restore(state)
 
     def _prepare(self, updates: Sequence[Update]) -> list[Update]:
         peers, keys = self._peers(updates)
@@ -92,7 +83,7 @@ class Drill:
 
     def _peers(self, updates: Sequence[Update]) -> tuple[list[Update], list[str]]:
         """A few real updates in miniature, and the arrays that such replies hold."""
-        history, convicted = updates[0].history, self._report.verdicts
+        history, convicted = updates[0].history, self._screen.recorder.having(Standing.CONVICTED)
         chosen = sorted(updates, key=lambda u: (u.node_id in convicted, history.rank(u.node_id, 0)))
         chosen = chosen[:MOST_PEERS]
         # The first lends its reply to the attacks that need a real one, so it should have trained.

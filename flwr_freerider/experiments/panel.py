@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from flwr_freerider.detection.base import Case, Detector, Finding, Update
-from flwr_freerider.detection.casebook import Casebook
+from flwr_freerider.detection.evidence import Failure
 from flwr_freerider.detection.standing import Assessment, Standing
+from flwr_freerider.detection.tracked import TrackedDetector
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.plugins import is_plugin
 
@@ -13,7 +14,7 @@ class Watcher:
     """One detector's own view of a run."""
 
     def __init__(self, name: str, detector: Detector) -> None:
-        self.name, self.casebook = name, Casebook(detector)
+        self.name, self.tracked = name, TrackedDetector(detector)
         self.findings: dict[int, list[Finding]] = {}  # by node
         self.flagged: list[set[int]] = []
         self.standings: list[dict[int, Standing]] = []  # after each round
@@ -27,21 +28,21 @@ class Watcher:
         for node, finding in zip(nodes, findings, strict=True):
             self.findings.setdefault(node, []).append(finding)
         self.flagged.append({node for node, f in zip(nodes, findings, strict=True) if f.flagged})
-        now = {node: self.casebook.assess(node).standing for node in nodes}
+        now = {node: self.tracked.assess(node).standing for node in nodes}
         self.standings.append(self.standings[-1] | now if self.standings else now)
         return findings
 
     def _inspect(self, updates: Sequence[Update]) -> list[Finding]:
         """A guard outlives a detector's failure, but a table must not show it as a result."""
         try:
-            findings = self.casebook.inspect(updates[0].round, updates)
+            findings = self.tracked.inspect(updates[0].round, updates)
         except Exception as error:
             raise FreeRiderError(
                 f"the detector {self.name} failed with {type(error).__name__}: {error}"
             ) from error
-        for check, reason in self.casebook.detector.abstentions().items():
-            if is_plugin(self.name) and reason.startswith("it failed with"):
-                raise FreeRiderError(f"the check {check} cannot be compared: {reason}")
+        for check, abstention in self.tracked.detector.abstentions().items():
+            if is_plugin(self.name) and isinstance(abstention, Failure):
+                raise FreeRiderError(f"the check {check} cannot be compared: {abstention.reason}")
         return findings
 
 
@@ -62,8 +63,8 @@ class Panel(Detector):
 
     def ask(self, node_id: int) -> int | None:
         """A detector that did not ask sees the echo that the client would have sent."""
-        numbers = [watcher.casebook.detector.ask(node_id) for watcher in self.watchers.values()]
+        numbers = [watcher.tracked.detector.ask(node_id) for watcher in self.watchers.values()]
         return next((number for number in numbers if number is not None), None)
 
     def assess(self, case: Case) -> Assessment:
-        return next(iter(self.watchers.values())).casebook.assess(case.node_id)
+        return next(iter(self.watchers.values())).tracked.assess(case.node_id)

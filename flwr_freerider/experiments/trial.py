@@ -12,9 +12,10 @@ from typing import Any
 
 from flwr_freerider import plugins
 from flwr_freerider.config import NAMED_SETS, RunConfig
-from flwr_freerider.detection import DETECTORS, Settings, default_detector
+from flwr_freerider.detection import DETECTORS
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.baselines.wef import WefDefense
+from flwr_freerider.detection.default import DefaultDetector, Settings
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.experiments.panel import Panel, Watcher
@@ -27,15 +28,8 @@ from flwr_freerider.simulation.built_in import BuiltInClients
 from flwr_freerider.simulation.grid import SimulationGrid
 from flwr_freerider.task.datasets import dataset_of
 
-PARTS = {
-    "nothing-new": ["nothing-new", "recycled"],
-    "noise": ["noise", "random-weights", "persistence"],
-    "direction": ["direction"],
-    "watermark": ["watermark", "older-watermark"],
-    "work": ["work"],
-    "delta-dagmm": ["delta-dagmm"],
-}
-ABLATIONS = {f"default without {part}": checks for part, checks in PARTS.items()}
+CHECKS = "watermark", "copied", "unstructured", "silence", "work", "delta-dagmm"
+ABLATIONS = {f"default without {check}": [check] for check in CHECKS}
 SOON = 10  # rounds
 Result = dict[str, Any]
 
@@ -72,7 +66,7 @@ class Trial:
             clients.train = QuirkyTrainer(clients.train, self.quirk)
         panel = self._panel()
         federation = Federation(config, panel)
-        watching = (watcher.casebook.detector for watcher in panel.watchers.values())
+        watching = (watcher.tracked.detector for watcher in panel.watchers.values())
         federation.wef = next((one for one in watching if isinstance(one, WefDefense)), None)
         grid = SimulationGrid(clients, config.clients, workers=0)
         federation.enrol(grid.partitions)
@@ -136,7 +130,7 @@ class Trial:
             min_examples=MIN_EXAMPLES,
         )
         if name in ABLATIONS:
-            return default_detector(settings, without=ABLATIONS[name])
+            return DefaultDetector(settings, without=ABLATIONS[name])
         return DETECTORS[RunConfig.parse({"detector": chosen}).detector](settings)
 
 

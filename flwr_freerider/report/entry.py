@@ -27,6 +27,11 @@ class Entry:
     scores: dict[str, float] = field(default_factory=dict)
     standing: str = ""  # the client's, after this round; empty in format version 1
     excuse: str = ""  # the name of the honest habit that explains the reply, if one was needed
+    figures: str = ""  # the measurements behind a flag
+
+    @property
+    def reason_with_figures(self) -> str:
+        return f"{self.reason} ({self.figures})" if self.figures else self.reason
 
     @property
     def standing_after(self) -> str:
@@ -34,7 +39,7 @@ class Entry:
         return Standing.CONVICTED if self.convicted else self.standing
 
 
-@dataclass
+@dataclass(frozen=True)
 class CheckTally:
     """In how many rounds a check ran and abstained, and the latest reason for abstaining."""
 
@@ -42,10 +47,10 @@ class CheckTally:
     abstained: int = 0
     reason: str = ""
 
-    def add(self, abstention: str) -> None:
-        self.ran += not abstention
-        self.abstained += bool(abstention)
-        self.reason = abstention or self.reason
+    def added(self, abstention: str) -> "CheckTally":
+        if abstention:
+            return CheckTally(self.ran, self.abstained + 1, str(abstention))
+        return CheckTally(self.ran + 1, self.abstained, self.reason)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from flwr_freerider.report.entry import CheckTally, DrillResult, Entry
 from flwr_freerider.report.view import RunView
 from flwr_freerider.storage import read_json
 
+NOT_SHOWN = "rounds", "true_free_riders", "attacks"  # as they are
+
 
 class _Summary(BaseModel):
     """The part of summary.json, or of progress.json, that the views need."""
@@ -38,26 +40,17 @@ def read_folder(folder: Path) -> RunView:
     finished = (folder / "summary.json").exists()
     path = folder / ("summary.json" if finished else "progress.json")
     if not path.exists():
-        return RunView(lambda: iter(()), {}, {}, {}, config=config, finished=False)
+        return RunView(config=config, finished=False)
     try:
         summary = _Summary.model_validate(read_json(path))
     except ValidationError as error:
         raise FreeRiderError(f"{path} is damaged: {_problem(error)}") from error
     return RunView(
         lambda: _read_ledger(folder / "ledger.jsonl", summary, finished),
-        summary.verdicts,
-        summary.names,
-        summary.notes,
-        None if summary.true_free_riders is None else summary.attacks,
-        summary.history,
-        config,
-        finished,
-        summary.standings,
-        summary.reasons,
-        summary.work,
-        summary.checks,
-        summary.drill,
-        summary.pardons,
+        **{key: value for key, value in summary if key not in NOT_SHOWN},
+        attacks=None if summary.true_free_riders is None else summary.attacks,
+        config=config,
+        finished=finished,
     )
 
 

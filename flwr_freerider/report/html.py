@@ -5,6 +5,7 @@ import hashlib
 import io
 import math
 import zipfile
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -87,7 +88,7 @@ def _shown(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _settings(config: dict[str, Any]) -> dict[str, Any]:
+def _settings(config: Mapping[str, Any]) -> dict[str, Any]:
     unshown = UNSHOWN | SIMULATED if config.get("deployment") else UNSHOWN
     settings = {key: value for key, value in config.items() if key not in unshown and value != ""}
     if "dataset" in settings:

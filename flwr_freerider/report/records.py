@@ -63,7 +63,7 @@ def records_json(view: RunView, digest: Digest) -> Markup:
 
     def row(line: Line) -> list[object]:
         entry = line.entry
-        reason = entry.reason and sentence(entry.reason[:LONGEST_TEXT].rstrip("."))
+        reason = entry.reason and sentence(entry.reason_with_figures[:LONGEST_TEXT].rstrip("."))
         texts = [_fate(entry), entry.standing_after, reason, entry.excuse]
         figures = [_rounded(entry.scores.get(name)) for name in ("work", "work-error", *scores)]
         return [line.first, entry.round, *(words[text] for text in texts), *figures]
@@ -92,7 +92,7 @@ def _fate(entry: Entry) -> str:
 
 
 def _gist(entry: Entry) -> tuple[object, ...]:
-    return _fate(entry), entry.standing_after, entry.excuse, entry.reason.partition(" (")[0]
+    return _fate(entry), entry.standing_after, entry.excuse, entry.reason
 
 
 def _rounded(score: float | None) -> float | str | None:

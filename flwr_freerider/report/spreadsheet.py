@@ -51,7 +51,7 @@ def dump_csv(view: RunView, file: IO[bytes]) -> None:
                 entry.status,
                 int(entry.flagged),
                 int(entry.convicted),
-                _text(entry.reason),
+                _text(entry.reason_with_figures),
                 *truth,
                 _text(entry.standing_after),
                 _text(view.reason(entry.node_id)) if is_last else "",

@@ -51,9 +51,7 @@ def _clients(summary: Summary) -> Table:
         standing, work = standings[node], summary["work"].get(node)
         reason = summary["verdicts"].get(node) or summary["reasons"].get(node, "")
         who, truth = [names.get(node) or node], ""
-        if standing == Standing.WORKING:
-            reason = reason.partition(" Its work score")[0]
-        elif standing != Standing.UNDECIDED and names.get(node):
+        if standing not in (Standing.WORKING, Standing.UNDECIDED) and names.get(node):
             who.append(node)
         if node in attacks:
             truth = f"\nsimulated rider ({printable(attacks[node])})"

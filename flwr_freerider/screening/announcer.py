@@ -1,71 +1,67 @@
 """Telling the log, the round's metrics and the operator's callback what happened."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from logging import getLogger
 
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.events import Event, ReplyRejected, RoundJudged, StandingChanged
-from flwr_freerider.report.entry import Phase
-from flwr_freerider.report.record import Report
-from flwr_freerider.screening.log import log
-from flwr_freerider.screening.reply import Reply
+from flwr_freerider.report.entry import Entry
+from flwr_freerider.screening.recorder import Recorder
 from flwr_freerider.text import printable
 
 Listener = Callable[[Event], object]
+log = getLogger("flwr")  # Flower's own, so that these lines stand among those of the run
 
 
+@dataclass(frozen=True)
 class Announcer:
-    def __init__(self, report: Report, listener: Listener | None) -> None:
-        self._report, self._listener = report, listener
+    recorder: Recorder
+    listener: Listener | None
 
-    def training(
-        self, round: int, replies: list[Reply], before: dict[int, Standing]
-    ) -> dict[str, int]:
+    def training(self, entries: Sequence[Entry], before: Mapping[int, Standing]) -> dict[str, int]:
         """Announce a round whose nodes had the standings `before`, and return its counts."""
-        standings = self._report._counts()
+        standings = Counter(one.standing for one in self.recorder.assessments.values())
+        changes = self.changes(before)  # first, since the listener may pardon someone
         counts = {
-            "flagged-replies": sum(reply.flagged for reply in replies),
+            "flagged-replies": sum(entry.flagged for entry in entries),
             "free-riders": standings[Standing.CONVICTED],
             **{f"{s}-clients": standings[s] for s in Standing if s != Standing.CONVICTED},
+            **self.rejections(entries),
         }
-        # Gathered first, since the listener may pardon someone.
-        changes = self._changes(round, before)
-        counts |= self.rejections(round, "train", replies)
         for change in changes:
             if change.after == Standing.CONVICTED:
-                log.warning("Node %s is a free rider. %s", self._who(change), change.reason)
+                log.warning("Node %s is a free rider. %s", self._who(change.node_id), change.reason)
             self.tell(change)
-        self.tell(RoundJudged(round, dict(counts)))
+        self.tell(RoundJudged(self.recorder.round, dict(counts)))
         return counts
 
-    def rejections(self, round: int, phase: Phase, replies: list[Reply]) -> dict[str, int]:
-        rejected = [reply for reply in replies if reply.status == "rejected"]
-        for reply in rejected:
-            name = self._report.names.get(reply.node_id, "")
-            event = ReplyRejected(round, reply.node_id, name, phase, reply.remarks[0])
-            log.warning("Rejected the reply of node %s: %s", self._who(event), event.reason)
-            self.tell(event)
+    def rejections(self, entries: Sequence[Entry]) -> dict[str, int]:
+        rejected = [entry for entry in entries if entry.status == "rejected"]
+        for entry in rejected:
+            node, name = entry.node_id, self.recorder.names.get(entry.node_id, "")
+            log.warning("Rejected the reply of node %s: %s", self._who(node), entry.reason)
+            self.tell(ReplyRejected(entry.round, node, name, entry.phase, entry.reason))
         return {"rejected-replies": len(rejected)}
 
-    def change(self, round: int, node: int, before: Standing) -> StandingChanged:
-        report = self._report
-        reason = report.verdicts.get(node) or report.reasons.get(node, "")
-        name = report.names.get(node, "")
-        return StandingChanged(round, node, name, before, report._standing(node), reason)
+    def changes(self, before: Mapping[int, Standing]) -> list[StandingChanged]:
+        round, names, now = self.recorder.round, self.recorder.names, self.recorder.assessments
+        return [
+            StandingChanged(
+                round, node, names.get(node, ""), was, now[node].standing, now[node].reason
+            )
+            for node, was in sorted(before.items())
+            if was != now[node].standing
+        ]
 
     def tell(self, event: Event) -> None:
         try:
-            if self._listener:
-                self._listener(event)
+            if self.listener:
+                self.listener(event)
         except Exception as error:  # the user's code must not cost the run
             log.error("on_event failed on %s", type(event).__name__, exc_info=error)
 
-    def _changes(self, round: int, before: dict[int, Standing]) -> list[StandingChanged]:
-        return [
-            self.change(round, node, earlier)
-            for node, earlier in sorted(before.items())
-            if earlier != self._report._standing(node)
-        ]
-
-    @staticmethod
-    def _who(event: StandingChanged | ReplyRejected) -> str:
-        return f"{event.node_id} ({printable(event.name)})" if event.name else str(event.node_id)
+    def _who(self, node: int) -> str:
+        name = self.recorder.names.get(node)
+        return f"{node} ({printable(name)})" if name else str(node)

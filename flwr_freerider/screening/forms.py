@@ -5,89 +5,87 @@ A reply's form is how it differs from the model that it answers.
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
-from flwr_freerider.screening.reply import Oddity, Reply, is_quorum, kept
+from flwr_freerider.screening.reasons import Problem, Remark
+from flwr_freerider.screening.stages import Decision, Read, is_quorum, kept
+from flwr_freerider.state import Saved, Stateful
 
-Form = frozenset[Oddity]
+Form = frozenset[Remark]
 AS_SENT: Form = frozenset()
+BROKEN = Problem.NON_FINITE, Problem.UNREADABLE, Problem.UNDECODED
 
 
-class Forms:
-    def __init__(self, *, stock: bool) -> None:
-        self._stock = stock
-        self.varied = False  # the strategy has been seen to use several forms at once
+class Forms(Stateful):
+    _varied: Saved[bool] = False  # the strategy has been seen to use several forms at once
 
-    def hold_to_usual(self, replies: list[Reply], suspects: Collection[Reply]) -> None:
+    def hold_to_usual(
+        self, decisions: list[Decision], suspects: Collection[Read], judged: Collection[Read]
+    ) -> list[Decision]:
         """Doubt each reply of another form than the usual one, and reject the hopeless.
 
         Those are a reply that stands alone, and a minority that would spoil an average unnoticed.
         """
-        replies = kept(replies)
-        usual = _usual([reply for reply in replies if reply not in suspects] or replies)
-        forms = Counter(reply.form for reply in replies)
-        for reply in replies:
-            if differences := reply.form ^ usual:
-                reply.doubt = _difference(reply, differences)
-                alone = forms[usual] == len(replies) - 1 > 1 and not self.varied
-                is_part = not reply.unjudged and all(odd.kind == "absent" for odd in differences)
-                minority = 2 * forms[reply.form] <= len(replies)
-                if (alone and not is_part) or (minority and _spoils(reply, usual)):
-                    reply.refuse(reply.doubt)
+        replies = [decision.read for decision in kept(decisions)]
+        usual = _usual([one for one in replies if one not in suspects] or replies)
+        forms = Counter(one.form for one in replies)
+        is_alone = forms[usual] == len(replies) - 1 > 1 and not self._varied
 
-    def learn(self, aggregated: list[Reply]) -> None:
-        odd = sum(bool(reply.doubt) for reply in aggregated)
-        self.varied |= not self._stock and odd > 1 and len({r.form for r in aggregated}) > 1
+        def held(decision: Decision) -> Decision:
+            one = decision.read
+            if not (decision.is_kept and (differences := one.form ^ usual)):
+                return decision
+            own = [mismatch for mismatch in one.mismatches if mismatch in differences]
+            doubt = own[0] if own else Remark(Problem.OTHER_FORM)
+            is_part = one in judged and {d.problem for d in differences} == {Problem.ABSENT}
+            is_minority = 2 * forms[one.form] <= len(replies)
+            decision = replace(decision, doubt=doubt)
+            is_hopeless = (is_alone and not is_part) or (is_minority and _spoils(one, usual))
+            return decision.rejected(doubt) if is_hopeless else decision
+
+        return list(map(held, decisions))
+
+    def learn(self, aggregated: list[Decision]) -> None:
+        doubted = sum(bool(decision.doubt) for decision in aggregated)
+        self._varied |= doubted > 1 and len({decision.read.form for decision in aggregated}) > 1
 
 
-def _usual(replies: list[Reply]) -> Form:
+def _usual(replies: list[Read]) -> Form:
     """The sent model's form, if more than a stray one has trained it. Otherwise the commonest.
 
     So riders cannot outvote honest clients, and one client cannot hold on to a placeholder.
     """
-    forms = Counter(reply.form for reply in replies)
+    forms = Counter(one.form for one in replies)
     if len(forms) > 1:
-        trained = sum(not reply.oddities and _has_trained(reply) for reply in replies)
+        trained = sum(not one.mismatches and _has_trained(one) for one in replies)
         if trained > 1 or is_quorum(trained, len(replies)):
             return AS_SENT
-    return max(forms, key=lambda form: (forms[form], -_faults(form), _text(form)), default=AS_SENT)
+
+    def merit(form: Form) -> tuple[int, int, list[str]]:
+        """The text breaks ties, so that nothing depends on which reply came first."""
+        faults = len(form) + sum(mismatch.problem in BROKEN for mismatch in form)
+        return forms[form], -faults, sorted(f"{m.problem} {m.key} {m.shape}" for m in form)
+
+    return max(forms, key=merit, default=AS_SENT)
 
 
-def _has_trained(reply: Reply) -> bool:
-    sent = reply.sent
-    return any(
-        sent.weights[key].size > 1 and not np.array_equal(reply.weights[key], sent.weights[key])
-        for key in sent.matrices
-        if key in reply.weights
-    )
+def _has_trained(one: Read) -> bool:
+    sent = one.sent.weights
+    keys = [key for key in one.sent.matrices if key in one.weights and sent[key].size > 1]
+    return not all(np.array_equal(one.weights[key], sent[key]) for key in keys)
 
 
-def _spoils(reply: Reply, usual: Form) -> bool:
-    own = reply.form - usual
-    if any(odd.kind == "non-finite" for odd in own):
+def _spoils(one: Read, usual: Form) -> bool:
+    own = one.form - usual
+    if any(mismatch.problem == Problem.NON_FINITE for mismatch in own):
         return True
-    return bool(own) and usual <= reply.form and all(_would_average(reply, odd) for odd in own)
+    return bool(own) and usual <= one.form and all(_would_average(one, m) for m in own)
 
 
-def _would_average(reply: Reply, odd: Oddity) -> bool:
-    if odd.kind != "shape" or odd.key not in reply.sent.arrays:
-        return odd.kind == "type"
-    sides = zip(
-        reply.arrays[odd.key].shape[::-1], reply.sent.arrays[odd.key].shape[::-1], strict=False
-    )
-    return all(own in (1, sent) for own, sent in sides)
-
-
-def _difference(reply: Reply, differences: Form) -> str:
-    own = (reason for odd, reason in reply.oddities.items() if odd in differences)
-    return next(own, "its arrays are not of the form that the other replies' are")
-
-
-def _faults(form: Form) -> int:
-    return len(form) + sum(odd.kind in ("non-finite", "unreadable", "undecoded") for odd in form)
-
-
-def _text(form: Form) -> list[str]:
-    """Breaks ties, so that nothing depends on which reply came first."""
-    return sorted(map(str, form))
+def _would_average(one: Read, mismatch: Remark) -> bool:
+    if mismatch.problem != Problem.SHAPE:
+        return mismatch.problem == Problem.TYPE
+    own, sent = one.arrays[mismatch.key].shape, one.sent.arrays[mismatch.key].shape
+    return all(side in (1, full) for side, full in zip(own[::-1], sent[::-1], strict=False))

@@ -1,126 +1,81 @@
 """Putting a round's replies before the detector, as far as they can be compared."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from logging import getLogger
 
 import numpy as np
 
-from flwr_freerider.detection.base import Detector, Finding, Update
-from flwr_freerider.detection.casebook import Casebook
+from flwr_freerider.detection.base import Finding, Update
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.standing import Assessment, Standing
+from flwr_freerider.detection.tracked import TrackedDetector
 from flwr_freerider.detection.weights import Weights, weight_matrices
-from flwr_freerider.drill.play import Drill
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.report.entry import CheckTally
-from flwr_freerider.report.record import Report
-from flwr_freerider.screening.log import log
-from flwr_freerider.screening.marks import measure, without
-from flwr_freerider.screening.reply import UNWEIGHTED, Reply, is_quorum, quoted
-from flwr_freerider.screening.sent import Mark, SentModel
+from flwr_freerider.screening.reasons import Note, Problem, Remark, detector_failed
+from flwr_freerider.screening.sent import SentModel
+from flwr_freerider.screening.stages import UNWEIGHTED, Judged, Read, is_quorum, weight_of
+from flwr_freerider.screening.traces import without_own_marks
 
 Layout = dict[str, tuple[int, ...]]
 
-NO_WEIGHTS = (
-    "Nobody was judged: detection needs floating-point weights that all clients are sent, which "
-    "tree models, ciphertext and other serialised objects are not. No option changes that."
-)
-NOT_WEIGHTS = (
-    "Nobody was judged: the replies do not build on the model that was sent. If they are changes "
-    "or gradients, set decode=from_changes or decode=from_gradients(learning_rate)."
-)
-UNCOMPARABLE = (
-    "Replies were not judged: what they train has no counterpart in the model that was sent. If "
-    "clients send a code or a part of their weights, say how to read it with decode=."
-)
-UNDECODED = "Replies were not judged: decode= failed on them. Their entries in the ledger say how."
-SECOND = "A node's further replies in one round were not judged: only its newest one is."
 
-
+@dataclass(frozen=True)
 class Judge:
-    def __init__(
-        self,
-        detector: Detector,
-        history: History,
-        report: Report,
-        trusted: frozenset[int],
-        note: Callable[[str], None],
-        drill: Drill | None,
-    ) -> None:
-        self.casebook, self.drill = Casebook(detector), drill
-        self._history, self._report, self._trusted, self._note = history, report, trusted, note
+    detector: TrackedDetector
+    history: History
+    trusted: Collection[int]
 
-    def hear(
-        self, round: int, replies: list[Reply], models: list[SentModel], *, are_weights: bool
-    ) -> None:
-        """Give each reply a finding, or the reason why it has none, and update the verdicts."""
-        layout = _shared_layout(models or [reply.sent for reply in replies])
-        excuse = NO_WEIGHTS * (not layout) or NOT_WEIGHTS * (not are_weights)
-        for reply in replies:
-            reply.unjudged = reply.unjudged or excuse
-        # Replies arrive in any order, and verdicts must not depend on it.
-        ordered = sorted(replies, key=lambda reply: (reply.node_id, reply.late))
-        if heard := _comparable([reply for reply in ordered if not reply.unjudged], layout):
-            self._inspect(round, heard, layout)
-        for reason in dict.fromkeys(reply.unjudged for reply in ordered if reply.unjudged):
-            self._note(reason)
-
-    def note_unjudged(self, replies: list[Reply]) -> None:
-        """Give a standing to each node that had no reply judged in this round."""
-        judged, convicted = {r.node_id for r in replies if r.finding}, self._report.verdicts
-        for reply in (r for r in replies if r.node_id not in judged and r.node_id not in convicted):
-            if reply.status == "missing":
-                if reply.node_id not in self._report._standings:
-                    self._report._assess(reply.node_id, Assessment())
-            else:
-                cause = reply.unjudged
-                cause = cause if cause.endswith(".") else f"Its latest reply was not read: {cause}."
-                self._report._assess(reply.node_id, Assessment(Standing.UNJUDGED, cause))
-
-    def _inspect(self, round: int, replies: list[Reply], layout: Layout) -> None:
-        sents = {
-            (sent, late): _cut(sent.unmarked if late else sent.weights, layout)
-            for sent, late in {(reply.sent, reply.late) for reply in replies}
+    def judge(
+        self, round: int, replies: Sequence[Read], models: list[SentModel], *, are_weights: bool
+    ) -> list[Judged]:
+        """Give each reply a finding, or the reason why it has none."""
+        layout = _shared_layout(models or [one.sent for one in replies if one.is_usable])
+        obstacle = Note.NO_WEIGHTS if not layout else "" if are_weights else Note.NOT_WEIGHTS
+        unjudged: dict[Read, Remark | str] = {
+            one: one.reply.error or one.fault or (Note.UNMATCHED if one.is_guess else obstacle)
+            for one in replies
         }
-        updates = [
-            Update(
-                reply.node_id,
-                sents[reply.sent, reply.late],
-                sents[reply.sent, reply.late] | _cut(_weights(reply), layout),
-                None if reply.count is UNWEIGHTED or not reply.weight else reply.weight,
-                history=self._history,
-                answered=reply.answered,
-            )
-            for reply in replies
-        ]
+        # Replies arrive in any order, and verdicts must not depend on it.
+        ordered = sorted(replies, key=lambda one: (one.node_id, one.is_late))
+        unjudged |= _uncomparable([one for one in ordered if not unjudged[one]], layout)
+        heard = [one for one in ordered if not unjudged[one]]
+        judged = {one.read: one for one in self._inspect(round, heard, layout)} if heard else {}
+        return [judged.get(one) or Judged(one, unjudged=unjudged[one]) for one in replies]
+
+    def _inspect(self, round: int, replies: list[Read], layout: Layout) -> list[Judged]:
+        sents = {
+            (sent, is_late): _cut(sent.unmarked if is_late else sent.weights, layout)
+            for sent, is_late in {(one.sent, one.is_late) for one in replies}
+        }
+        updates = [self._update(one, sents[one.sent, one.is_late], layout) for one in replies]
         try:
-            findings = self.casebook.inspect(round, updates)
+            findings = self.detector.inspect(round, updates)
         except Exception as error:
-            is_ours = type(self.casebook.detector).__module__.startswith("flwr_freerider.")
+            is_ours = type(self.detector.detector).__module__.startswith("flwr_freerider.")
             if isinstance(error, FreeRiderError) or not is_ours:
                 raise
-            log.debug("The detector raised:", exc_info=error)
-            for reply in replies:
-                reply.unjudged = (
-                    f"Nobody was judged: the detector failed on this model with "
-                    f"{type(error).__name__}: {quoted(str(error))}. Please report this as a bug."
-                )
-            return
-        for reply, finding in zip(replies, findings, strict=True):
-            trusted = reply.node_id in self._trusted
-            reply.finding = Finding(scores=finding.scores) if trusted else finding
-            self._pronounce(reply.node_id, self.casebook.assess(reply.node_id))
-        for name, reason in self.casebook.detector.abstentions().items():
-            self._report.checks.setdefault(name, CheckTally()).add(reason)
-        for text in self.casebook.detector.notes():
-            self._note(text)
-        if self.drill:
-            self.drill.play(round, updates)
+            getLogger("flwr").debug("The detector raised:", exc_info=error)
+            return [Judged(one, unjudged=detector_failed(error)) for one in replies]
+        return list(map(self._judged, replies, updates, findings))
 
-    def _pronounce(self, node_id: int, assessment: Assessment) -> None:
-        if node_id in self._trusted and assessment.standing != Standing.WORKING:
-            assessment = Assessment(work=assessment.work)
-        self._report._assess(node_id, assessment)
+    def _update(self, one: Read, sent: Weights, layout: Layout) -> Update:
+        # To damp the marks of an earlier model would look like replay.
+        weights, count = without_own_marks(one) if one.is_late else one.weights, one.reply.count
+        examples = None if count is UNWEIGHTED else weight_of(count) or None
+        reply = sent | _cut(weights, layout)
+        return Update(
+            one.node_id, sent, reply, examples, history=self.history, answered=one.answered
+        )
+
+    def _judged(self, one: Read, update: Update, finding: Finding) -> Judged:
+        assessment = self.detector.assess(one.node_id)
+        if one.node_id in self.trusted:
+            finding = Finding(scores=finding.scores)
+            if assessment.standing != Standing.WORKING:
+                assessment = Assessment(work=assessment.work)
+        return Judged(one, update, finding, assessment)
 
 
 def _shared_layout(models: list[SentModel]) -> Layout:
@@ -142,45 +97,33 @@ def _cut(weights: Weights, layout: Layout) -> Weights:
     }
 
 
-def _comparable(replies: list[Reply], layout: Layout) -> list[Reply]:
-    """The replies that can be judged. Each of the others is told why not."""
-    fitting = {sent: _covers(sent, layout) for sent in {reply.sent for reply in replies}}
+def _uncomparable(replies: list[Read], layout: Layout) -> dict[Read, Note]:
+    fitting = {sent: _covers(sent, layout) for sent in {one.sent for one in replies}}
     wider = {sent: _reaches_beyond(sent, layout) for sent in fitting}
-    hiding = {reply for reply in replies if reply.others or reply.oddities or wider[reply.sent]}
+    hiding = {one for one in replies if one.reply.others or one.mismatches or wider[one.sent]}
     # Arrays that stay as they were sent say nothing of a reply whose training lies in others.
-    moved = {r: _moved(r, layout) if hiding and fitting[r.sent] else [] for r in replies}
+    moved = {one: _moved(one, layout) if hiding and fitting[one.sent] else [] for one in replies}
     moves = Counter(key for keys in moved.values() for key in keys)
-    heard: dict[int, Reply] = {}
-    for reply in replies:
-        keys = [key for key in reply.sent.matrices if key in reply.weights and key in layout]
-        if reply in hiding:
-            keys = moved[reply] or [key for key in keys if is_quorum(moves[key], len(replies))]
-        failures = [text for odd, text in reply.oddities.items() if odd.kind == "undecoded"]
-        if failures:
-            reply.unjudged = UNDECODED
-            reply.remark(failures[0])
-        elif not keys or not fitting[reply.sent] or _is_spoiled(reply):
-            reply.unjudged = UNCOMPARABLE
-        elif heard.setdefault(reply.node_id, reply) is not reply:
-            reply.unjudged = SECOND
-    return list(heard.values())
-
-
-def _is_spoiled(reply: Reply) -> bool:
-    """A client whose training diverged is broken, which is no evidence of riding."""
-    return any(
-        odd.kind == "non-finite" and odd.key in reply.sent.matrices for odd in reply.oddities
-    )
+    found, heard = {}, dict[int, Read]()
+    for one in replies:
+        keys = [key for key in one.sent.matrices if key in one.weights and key in layout]
+        if one in hiding:
+            keys = moved[one] or [key for key in keys if is_quorum(moves[key], len(replies))]
+        # A client whose training diverged is broken, which is no evidence of riding.
+        diverged = any(bad.key in one.sent.matrices for bad in one.having(Problem.NON_FINITE))
+        if one.having(Problem.UNDECODED):
+            found[one] = Note.UNDECODED
+        elif not keys or not fitting[one.sent] or diverged:
+            found[one] = Note.UNCOMPARABLE
+        elif heard.setdefault(one.node_id, one) is not one:
+            found[one] = Note.SECOND
+    return found
 
 
 def _covers(sent: SentModel, layout: Layout) -> bool:
     """A late reply may answer a model of another layout than this round's."""
-    return all(
-        key in sent.weights
-        and sent.weights[key].ndim == len(shape)
-        and all(own >= side for own, side in zip(sent.weights[key].shape, shape, strict=True))
-        for key, shape in layout.items()
-    )
+    cut = _cut({k: v for k, v in sent.weights.items() if v.ndim == len(layout.get(k, ()))}, layout)
+    return {key: array.shape for key, array in cut.items()} == layout
 
 
 def _reaches_beyond(sent: SentModel, layout: Layout) -> bool:
@@ -189,16 +132,6 @@ def _reaches_beyond(sent: SentModel, layout: Layout) -> bool:
     )
 
 
-def _moved(reply: Reply, layout: Layout) -> list[str]:
-    own, sent = _cut(reply.weights, layout), _cut(reply.sent.weights, layout)
-    return [k for k in reply.sent.matrices if k in own and not np.array_equal(own[k], sent[k])]
-
-
-def _weights(reply: Reply) -> Weights:
-    """A late reply is cleared of its marks: to damp an earlier model's would look like replay."""
-    weights = dict(reply.weights)
-    for key, mark in reply.sent.marks.items() if reply.late else ():
-        if key in weights:
-            own = Mark(mark.places, measure(reply.sent, [reply], key).share * mark.offsets)
-            weights[key] = without(own, weights[key], weights[key].dtype)
-    return weights
+def _moved(one: Read, layout: Layout) -> list[str]:
+    own, sent = _cut(one.weights, layout), _cut(one.sent.weights, layout)
+    return [k for k in one.sent.matrices if k in own and not np.array_equal(own[k], sent[k])]

@@ -1,18 +1,18 @@
-"""Guard state of earlier format versions, brought up to date one version at a time."""
+"""Guard state of earlier format versions, brought up to date one version at a time.
+
+What a step leaves out starts afresh, and what is no longer used is ignored.
+"""
 
 import math
 
 import numpy as np
 
 from flwr_freerider.detection.betting import BETS
+from flwr_freerider.detection.reasons import Sign
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.storage import State
 
-SILENCE = (
-    "it returned the model that it was sent, unchanged",
-    "it returned the model that it was sent, only scaled or shifted",
-    "it returned a model that the server had sent earlier",
-)
+SILENCE = {Sign.UNCHANGED, Sign.RESCALED, Sign.OLD_MODEL}  # version 2 stored these very words
 
 
 def migrated(state: State, version: int) -> State:
@@ -22,41 +22,90 @@ def migrated(state: State, version: int) -> State:
 
 
 def _from_version_2(state: State) -> State:
-    if state["detector"] == "DefaultDetector":
-        decoys = state["drill"]["decoys"].values() if state["drill"] else ()
-        for holder in (state, *decoys):
-            _update_default_detector(holder["casebook"]["detector"])
-    return state
+    report, drill, kind = state["report"], state.get("drill"), state["detector"]
+    reasons, work = dict(report.get("reasons", ())), dict(report.get("work", ()))
+    assessments = {
+        node: {"standing": standing, "reason": reasons.get(node, ""), "work": work.get(node)}
+        for node, standing in report["standings"]
+    }
+    for node, verdict in report["verdicts"]:
+        assessments[node] = {"standing": "convicted", "reason": verdict, "work": work.get(node)}
+    ledger = {"data": report["ledger"], "pages": report["pages"]}
+    for decoy in drill["decoys"].values() if drill else ():
+        decoy["tracked"] = _tracked(decoy["casebook"], kind)
+    if drill:
+        drill["seen"] = list(map(dict, drill["seen"]))
+    return state | {
+        "detector_kind": kind,
+        "tracked": _tracked(state["casebook"], kind),
+        "recorder": report
+        | {"round": state["round"], "assessments": assessments, "ledger": ledger},
+        "observer": drill,
+        "reader": {"counters": state["counters"]},
+        "forms": {"varied": state.get("varied", False)},
+        "reply_kind": state.get("meaning", {}),
+    }
 
 
-def _update_default_detector(detector: State) -> None:
+def _tracked(casebook: State, kind: str) -> State:
+    detector = casebook["detector"]
+    if kind == "DefaultDetector":
+        for _, record in detector["ledger"]["records"]:
+            _update_record(record)
+        detector["checks"] |= _merged_checks(detector["checks"])
+    return {"detector": detector, "cases": {case["node_id"]: case for case in casebook["cases"]}}
+
+
+def _update_record(record: State) -> None:
     """Strikes for silence lapse, and a conviction for that alone is one that work lifts."""
-    for _, record in detector["ledger"]["records"]:
-        reasons = [charge["reason"] for charge in record["charges"]]
-        if reasons and set(reasons) <= set(SILENCE):
-            record |= {"silence": record["conviction"], "conviction": "", "strikes": 0.0}
-            record["charges"] = []
-        record["kept"] = int(not record.get("silence"))
-    checks = detector["checks"]
-    for name, kept in [
-        ("nothing-new", {"trained": "trained", "skips": "silent", "answer": "reply"}),
-        ("watermark", {"version": "version"}),
-        ("noise", {"loud_rounds": "loud_rounds"}),
-    ]:
-        for _, client in checks.get(name, {}).get("clients", ()):
-            renamed = {new: client[old] for old, new in kept.items() if old in client}
-            client.clear()
-            client.update(renamed)
-    checks["nothing-new"] |= {"questions": 0, "last_step": None}
-    for name, excuse, field in [
-        ("noise", "one-layer", "trained_until"),
-        ("noise", "privacy-noise", "loud_until"),
-        ("persistence", "pattern", "excused_until"),
-    ]:
-        grants = dict(checks[name]["excuses"]["until"]) if name in checks else {}
-        for node, client in checks[name]["clients"] if grants else ():
-            # Version 2 kept what was granted to everyone under -1.
-            client[field] = max(grants.get(holder, {}).get(excuse, 0) for holder in (node, -1))
+    reasons = {charge["reason"] for charge in record["charges"]}
+    if reasons and reasons <= SILENCE:
+        record |= {"silence": record["conviction"], "conviction": "", "strikes": 0.0, "charges": []}
+    record["kept"] = int(not record.get("silence"))
+    work = record["work"]
+    work |= {"standing": work.get("status", Standing.UNDECIDED), "is_twin": bool(work.get("lack"))}
+
+
+def _merged_checks(checks: State) -> State:
+    def clients(check: str) -> dict[int, State]:
+        return dict(checks.get(check, {}).get("clients", ()))
+
+    def until(check: str, excuse: str, node: int) -> int:
+        grants = dict(checks[check]["excuses"]["until"])  # what held for everyone is under -1
+        return int(max(grants.get(holder, {}).get(excuse, 0) for holder in (node, -1)))
+
+    repeats, versions = clients("repeat"), clients("recycled")
+    activities = {
+        node: {"trained": old["trained"], "silent": old.get("skips", 0)}
+        | ({"reply": old["answer"]} if "answer" in old else {})
+        for node, old in clients("nothing-new").items()
+    }
+    habits = {
+        node: {
+            "loud_rounds": old["loud_rounds"],
+            "trained_until": until("noise", "one-layer", node),
+            "loud_until": until("noise", "privacy-noise", node),
+        }
+        for node, old in clients("noise").items()
+    }
+    trails = {
+        node: old | {"excused_until": until("persistence", "pattern", node)}
+        for node, old in clients("persistence").items()
+    }
+    merged = {
+        "watermark": {
+            "tested": {node: old["version"] for node, old in clients("watermark").items()}
+        },
+        "copied": {
+            "clients": {n: repeats.get(n, {}) | versions.get(n, {}) for n in repeats | versions}
+        },
+        "unstructured": {"streaks": clients("random-weights"), "habits": habits, "trails": trails},
+        "silence": {"clients": activities},
+        "delta-dagmm": {"dagmm": checks.get("delta-dagmm")},
+    }
+    if recent := checks.get("work"):
+        merged["work"] = {"recent": recent | {"blocks": dict(recent["blocks"])}}
+    return merged
 
 
 def _from_version_1(state: State) -> State:
@@ -67,23 +116,11 @@ def _from_version_1(state: State) -> State:
         cases = [case | {"memory": {}} for case in cases]
     standings = [(case["node_id"], Standing.UNDECIDED) for case in cases]
     versions = [version for version in state["history"]["versions"] if version["blocks"]]
-    return {
-        "detector": state["detector"],
-        "round": state["round"],
-        "report": state["report"]
-        | {"standings": standings, "reasons": [], "work": [], "checks": {}}
-        | {"excuses": {}, "drill": {}, "pardons": []},
-        "drill": None,
+    return state | {
+        "report": state["report"] | {"standings": standings},
         "history": state["history"] | {"versions": versions} | ({} if versions else {"digest": ""}),
         "casebook": {"cases": cases, "detector": detector},
-        "counters": state["counters"],
-        "varied": False,
-        "meaning": {"known": "", "last": []},
-        "marker": {
-            "carried": sorted(versions[-1]["marks"]) if versions else [],
-            "born_zero": [],
-            "credit": [],
-        },
+        "marker": {"carried": sorted(versions[-1]["marks"]) if versions else []},
     }
 
 

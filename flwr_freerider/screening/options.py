@@ -1,6 +1,7 @@
 """The guards' options, validated in one place."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,9 +19,10 @@ from pydantic import (
 from flwr_freerider.detection import DETECTORS
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.checks.base import Check
+from flwr_freerider.detection.default import Settings
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.screening.nodes import as_node_id
-from flwr_freerider.screening.reply import quoted
+from flwr_freerider.screening.reasons import quoted
 
 Action = Literal["monitor", "exclude", "ban"]
 NodeId = Annotated[int, BeforeValidator(as_node_id)]
@@ -61,6 +63,24 @@ class Options(BaseModel):
             name = str(problem["loc"][0])
             given = quoted(options[name])
             raise FreeRiderError(f"{name}={given}: {cause or problem['msg']}") from None
+
+    def make_detector(self) -> Detector:
+        if isinstance(self.detector, Detector):
+            return self.detector
+        settings = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        settings["seed"] = self.seed or 0
+        return DETECTORS[self.detector](Settings(**settings))
+
+    def shown(self, *, watermark: bool) -> dict[str, object]:
+        """What the report's page says of them."""
+        is_named = isinstance(self.detector, str)
+        return {
+            "detector": self.detector if is_named else type(self.detector).__name__,
+            "false-accusation-rate": self.false_accusation_rate,
+            "watermark": watermark,
+            "require-work": self.require_work,
+            "action": self.action,
+        }
 
     @field_validator("trusted", mode="before")
     @classmethod

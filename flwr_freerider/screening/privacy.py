@@ -13,18 +13,9 @@ from typing import Any
 import numpy as np
 
 from flwr_freerider.detection.weights import Weights, weight_matrices
-from flwr_freerider.screening.reply import UNWEIGHTED, Reply
+from flwr_freerider.screening.reasons import Problem, Remark
+from flwr_freerider.screening.stages import UNWEIGHTED, Decision, Replacements, kept
 
-NOT_COVERED = (
-    "Under differential privacy the model goes out with no watermark, and each reply that is left "
-    "out is replaced by a zero update, so the noise keeps its strength. The guard's decisions, "
-    "counts and report are made from updates without that noise, and the privacy guarantee does "
-    "not cover them."
-)
-WRONG_ORDER = (
-    "The differential-privacy wrapper is outside the guard, so it reads replies before they are "
-    "checked, and no silent client can be asked. Wrap the guard around it instead."
-)
 CLIPPING_BITS = ("norm_bit", "dpfedavg_norm_bit")
 TARGET_SHARES = ("target_clipped_quantile", "clip_norm_target_quantile")
 MOST_HASTE = 4  # with very few real replies, their noisy count would throw the norm about
@@ -37,22 +28,29 @@ class Privacy:
     outside: bool  # the wrapper holds the guard, not the other way round
     equal_counts: bool  # Flower's accountant raises on any other
 
-    def complete(self, usable: list[Reply], model: Weights) -> list[Reply]:
+    def with_even_counts(self, decisions: list[Decision]) -> list[Decision]:
+        if not (self.equal_counts and kept(decisions)):
+            return decisions
+        usual = median_low(decision.count for decision in kept(decisions))
+        remark = Remark(Problem.COUNT_EVENED, detail=usual)
+        return [
+            d.with_remark(remark, count=usual) if d.is_kept and d.count != usual else d
+            for d in decisions
+        ]
+
+    def with_stand_ins(self, usable: list[Decision]) -> list[Decision]:
         """The replies with their stand-ins, or none if there is no model to make those from."""
-        absent = self.sample_size - len(usable)
-        if not usable or not model or any(r.arrays.keys() - model.keys() for r in usable):
+        absent, model = self.sample_size - len(usable), usable[0].read.sent.arrays if usable else {}
+        if not model or any(d.read.arrays.keys() - model.keys() for d in usable):
             return usable if absent <= 0 else []
-        if self.equal_counts:
-            _equalise_counts(usable)
-        for reply in usable:
-            if all(np.array_equal(reply.restored(key), model[key]) for key in reply.arrays):
-                reply.replacements = _zero_update(reply, model).replacements
         # With the largest count, no client's share can exceed the largest that it would have had.
-        heaviest = max(usable, key=lambda reply: 0 if reply.count is UNWEIGHTED else reply.count)
-        return usable + [replace(_zero_update(heaviest, model), is_stand_in=True)] * absent
+        heaviest = max(usable, key=lambda d: 0 if d.count is UNWEIGHTED else d.count)
+        stand_in = replace(heaviest.replacing(_least_update(heaviest, model)), is_stand_in=True)
+        nudged = [d.replacing(_least_update(d, model)) if _is_echo(d, model) else d for d in usable]
+        return nudged + [stand_in] * absent
 
     @contextmanager
-    def unsteered(self, offer: list[Reply]) -> Iterator[None]:
+    def unsteered(self, offer: list[Decision]) -> Iterator[None]:
         """Make adaptive clipping move its norm as the real replies alone would.
 
         It steers by the share of replies that were clipped, which no stand-in is. This only
@@ -86,23 +84,15 @@ def mean_metrics(records: Sequence[Mapping[str, Any]], weights: np.ndarray) -> d
     return metrics | {key: 0 for key in CLIPPING_BITS if key in metrics}
 
 
-def _equalise_counts(replies: list[Reply]) -> None:
-    usual = median_low(reply.count for reply in replies)
-    for reply in replies:
-        if reply.count != usual:
-            reply.remarks.append(f"its count was set to {usual:g}, as privacy accounting needs")
-            reply.count = usual
+def _is_echo(decision: Decision, model: Weights) -> bool:
+    return all(np.array_equal(array, model[key]) for key, array in decision.read.arrays.items())
 
 
-def _zero_update(like: Reply, model: Weights) -> Reply:
+def _least_update(like: Decision, model: Weights) -> Replacements:
     """Flower's clipping divides by the update's norm, so one weight moves by the least it can."""
-    arrays = {key: model[key] for key in like.arrays}
+    arrays = {key: model[key] for key in like.read.arrays}
     for key in weight_matrices(arrays)[-1:]:
         array = arrays[key] = arrays[key].copy()
         squarable = 2 * np.sqrt(np.finfo(array.dtype).smallest_subnormal)
         array.flat[0] += max(np.spacing(abs(array.flat[0])), squarable)
-    return replace(
-        like,
-        remarks=[],
-        replacements={key: (array.dtype, array.copy) for key, array in arrays.items()},
-    )
+    return {key: (array.dtype, array.copy) for key, array in arrays.items()}

@@ -8,7 +8,7 @@ import numpy as np
 DEEPEST = 4
 
 
-class Checkpoint:
+class Rollback:
     """The contents of some objects' attributes, as far as they are dicts, lists and arrays."""
 
     def __init__(self, owners: Iterable[object]) -> None:
@@ -16,7 +16,7 @@ class Checkpoint:
         for owner in owners:
             self._save(vars(owner), DEEPEST)
 
-    def roll_back(self) -> None:
+    def undo(self) -> None:
         """In place, since others may hold the same containers."""
         for container, contents in self._saved.values():
             if isinstance(container, dict):

@@ -15,7 +15,7 @@ LARGEST_NORM = 1e15  # squares and their sums still fit single precision
 SAMPLE = 1024
 
 
-class Parcel(NamedTuple):
+class Payload(NamedTuple):
     """The arrays in a message."""
 
     model: Tensors
@@ -28,10 +28,12 @@ class Metadata(Protocol):
     def message_id(self) -> str: ...
 
 
-@dataclass(eq=False)
-class Call:
+@dataclass(frozen=True, eq=False)
+class Request:
+    """One message on its way to a node."""
+
     node_id: int
-    parcel: Parcel
+    payload: Payload
     metadata: Metadata | None = None  # a grid writes the message's id here as it sends it
 
 
@@ -51,7 +53,7 @@ class Overlap(NamedTuple):
     moved: bool
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class SentModel:
     """Nodes that were sent the same model share one of these."""
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from flwr_freerider.screening.codec import Tensors, readable
-from flwr_freerider.screening.reply import Reply
 from flwr_freerider.screening.sent import LARGEST_NORM, SentModel, length, sample
+from flwr_freerider.screening.stages import Read
 
 COPY = 0.8  # the squared cosine above which one array is taken to hold another
 MOST_ZEROS = 0.002  # more than this share of an array are a mask, and no accident
@@ -31,7 +31,7 @@ def masked(model: SentModel) -> set[str]:
     return {key for key, values in model.samples.items() if np.mean(values == 0) > MOST_ZEROS}
 
 
-def is_remasked(replies: list[Reply], key: str) -> bool:
+def is_remasked(replies: list[Read], key: str) -> bool:
     """Whether most clients put zeros back where there were marks."""
     places = replies[0].sent.marks[key].places
     zeros = [np.mean(r.weights[key].take(places) == 0) for r in replies if key in r.weights]
@@ -60,17 +60,17 @@ def _is_symmetric(array: np.ndarray) -> bool:
     return np.allclose(first_few[..., 0, :], first_few[..., :, 0], atol=0)
 
 
-def copied(reply: Reply) -> set[str]:
+def copied(read: Read) -> set[str]:
     """Sent arrays that the reply also holds under another name, where the marks would stay."""
-    extras = [array for key, array in reply.arrays.items() if key not in reply.weights]
-    extras += [array for other in reply.others for array in readable(other).values()]
+    extras = [array for key, array in read.arrays.items() if key not in read.weights]
+    extras += [array for other in read.reply.others for array in readable(other).values()]
     samples: dict[int, list[np.ndarray]] = defaultdict(list)
     for array in extras:
         if array.size and length(array) < LARGEST_NORM:
             samples[array.size] += [sample(array), sample(array.T)]
     return {
         key
-        for key, sent in reply.sent.samples.items()
-        for own in samples[reply.sent.weights[key].size]
+        for key, sent in read.sent.samples.items()
+        for own in samples[read.sent.weights[key].size]
         if (own @ sent) ** 2 > COPY * (own @ own) * (sent @ sent)
     }

@@ -56,12 +56,12 @@ def main(grid: Grid, context: Context) -> None:
 
 def _gather_sites(grid: Grid, federation: Federation, expected: int) -> None:
     """Wait for the expected sites for one timeout, and for ever while nobody could train."""
-    config, report = federation.config, federation.guard.report
-    banned = report.free_riders if config.action == "ban" else set()
+    config, screen = federation.config, federation.guard.screen
+    banned = screen.banned()
     _wait_for(grid, expected - len(banned), banned, config.round_timeout)
     _wait_for(grid, 1, banned)
     if config.names:
-        report.names.update(_read_names(Path(config.names)))
+        screen.recorder.names.update(_read_names(Path(config.names)))
 
 
 def _read_names(path: Path) -> dict[int, str]:

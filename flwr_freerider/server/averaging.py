@@ -15,7 +15,7 @@ from flwr_freerider.strategies.records import to_record
 class SeededFedAvg(FedAvg):
     """FedAvg whose sample depends only on the seed and the round, so that runs repeat."""
 
-    _only_averages = True  # as `strategies/averages.py` asks
+    only_averages = True  # as `strategies/averages.py` asks
 
     def __init__(self, config: RunConfig, partitions: Mapping[int, int]) -> None:
         super().__init__(config.fraction, min_train_nodes=1, min_available_nodes=1)

@@ -74,7 +74,7 @@ class Federation:
             drill=config.drill and not detector,
             output_layer=config.output_layer or None,
         )
-        self.guard._screen.last_round = config.rounds
+        self.guard.screen.last_round = config.rounds
         self._clock: float | None = None
 
     @property
@@ -89,7 +89,7 @@ class Federation:
     def enrol(self, partitions: Mapping[int, int]) -> None:
         self.partitions.update(partitions)
         sites = list(self.dataset.sites)
-        self.guard.report.names.update(
+        self.guard.screen.recorder.names.update(
             {node: sites[i] if sites else f"client-{i}" for node, i in partitions.items()}
         )
 
@@ -136,7 +136,7 @@ class Federation:
         tally = Tally.of(report.free_riders, riders.keys())
         return {
             "format_version": FORMAT_VERSION,
-            **report._summary(),
+            **report.summary(),
             "rounds": self.round,
             "free_riders": [str(node) for node in accused],
             "free_rider_names": [report.names.get(node, str(node)) for node in accused],
@@ -163,7 +163,7 @@ class Federation:
             "began_before_version_3": self._began_before_version_3,
             "history": self.history,
             "partitions": list(self.partitions.items()),
-            "guard": self.guard._screen.state(),
+            "guard": self.guard.screen.state(),
         }
 
     def restore(self, state: State) -> None:
@@ -174,7 +174,7 @@ class Federation:
             )
         self.dataset = self.dataset.scaled(self._saved_encoding(state))
         self.weights, self.history = dict(state["weights"]), state["history"]
-        self.guard._screen.restore(state["guard"])
+        self.guard.screen.restore(state["guard"])
 
     def _saved_encoding(self, state: State) -> Encoding:
         """A model goes on with the scale that it was trained on."""
@@ -192,7 +192,7 @@ class Federation:
 
 def saved_task(state: State) -> SavedTask:
     """From a federation's state. Version 2 has its sites' names only in the guard's report."""
-    names = [(name, None) for _, name in state["guard"]["report"]["names"]]
+    names = [(name, None) for _, name in state["guard"]["recorder"]["names"]]
     return SavedTask(
         encoding=state.get("encoding"),
         sites=dict(state.get("sites", names)),

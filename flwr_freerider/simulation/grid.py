@@ -141,10 +141,10 @@ class SimulationGrid(Grid):
             replies.append(reply)
         return sorted(replies, key=lambda reply: int(reply.metadata.reply_to_message_id or 0))
 
-    def _state(self) -> State:
+    def state(self) -> State:
         contexts = self._contexts.items()
         return {str(node): flower_internals.pack(c.state) for node, c in contexts if c.state}
 
-    def _restore(self, state: State) -> None:
+    def restore(self, state: State) -> None:
         for node, packed in state.items():
             self._contexts[int(node)].state = flower_internals.unpack(packed)

@@ -44,12 +44,12 @@ def simulate(
     with grid if ray_address else nullcontext():
         folder = RunFolder.open(config)
         federation.pool = folder.path / "pool" if config.collude else None
-        grid._restore(folder.load(federation))
+        grid.restore(folder.load(federation))
         if federation.round < config.rounds:
             with nullcontext() if ray_address else grid, _collecting_by_hand():
                 while federation.round < config.rounds:
                     federation.play_round(grid)
-                    folder.save(federation, grid._state())
+                    folder.save(federation, grid.state())
                     on_round(federation)
                     gc.collect()
     folder.finish(federation)

@@ -7,21 +7,23 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.checks.base import Check
+from flwr_freerider.drill.play import screen_for
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import Phase
-from flwr_freerider.report.record import Report
+from flwr_freerider.report.snapshot import Report
+from flwr_freerider.screening.aggregation import Aggregator, Result
 from flwr_freerider.screening.announcer import Listener
 from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.decoders import Decoder
-from flwr_freerider.screening.handover import Aggregator, Result
 from flwr_freerider.screening.migration import migrated
 from flwr_freerider.screening.nodes import as_node_id
 from flwr_freerider.screening.options import Action, Options
-from flwr_freerider.screening.privacy import NOT_COVERED, WRONG_ORDER, Privacy
-from flwr_freerider.screening.reply import Reply
+from flwr_freerider.screening.privacy import Privacy
+from flwr_freerider.screening.reasons import Note
 from flwr_freerider.screening.screen import Screen
+from flwr_freerider.screening.stages import Decision
 from flwr_freerider.storage import read_state, write_state
-from flwr_freerider.strategies.wrappers import HOOKS, chain, find_privacy
+from flwr_freerider.strategies.wrappers import chain, is_flowers_own, privacy_of, wrappers_around
 
 STATE_FORMAT = "guard state"
 
@@ -31,6 +33,8 @@ Wrapped = TypeVar("Wrapped")
 class Guard(Generic[Wrapped]):
     _wraps: ClassVar[type]
     _default: ClassVar[type]
+    _outer: list[object] | None = None  # the strategies around the guard, once that is known
+    screen: Screen  # for the built-in apps, and no public API
 
     def __init__(
         self,
@@ -87,7 +91,7 @@ class Guard(Generic[Wrapped]):
                 "instance from flwr.serverapp.strategy, and LegacyFreeRiderGuard one from "
                 "flwr.server.strategy"
             )
-        self._options = options = Options.parse(
+        options = Options.parse(
             detector=detector,
             action=action,
             seed=seed,
@@ -105,38 +109,42 @@ class Guard(Generic[Wrapped]):
             names=names,
             on_event=on_event,
         )
-        self._screen = Screen(options, stock=self._wraps_only_flower())
+        vars(self)["screen"] = screen_for(options)  # whatever attributes the strategy has
 
     @property
     def report(self) -> Report:
-        return self._screen.report
+        """A read-only snapshot of what has been found so far."""
+        return self.screen.report()
 
     def pardon(self, node_id: int, reason: str = "") -> None:
         """Lift a node's conviction and ban, and forget the evidence. It can be convicted anew.
 
         The round and the reason are kept in `report.pardons`.
         """
-        self._screen.pardon(as_node_id(node_id), str(reason or ""))
+        self.screen.pardon(as_node_id(node_id), str(reason or ""))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Save the evidence, verdicts and watermark secret, atomically and for the owner alone."""
-        write_state(Path(path), STATE_FORMAT, self._screen.state())
+        write_state(Path(path), STATE_FORMAT, self.screen.state())
 
     def restore(self, path: str | PathLike[str]) -> None:
         """Take up what `save` wrote. The guard must have the same detector."""
         state = read_state(Path(path), STATE_FORMAT, migrated)
-        detector = self._screen.judge.casebook.detector
+        detector = self.screen.tracked.detector
         # Format version 1 names only the class.
-        if state["detector"] not in (own := detector.kind(), type(detector).__name__):
-            raise FreeRiderError(f"{path} was saved with {state['detector']}, not {own}")
-        self._screen.restore(state)
+        if (saved := state["detector_kind"]) not in (
+            own := detector.kind(),
+            type(detector).__name__,
+        ):
+            raise FreeRiderError(f"{path} was saved with {saved}, not {own}")
+        self.screen.restore(state)
 
     def __getattr__(self, name: str) -> Any:
         """The wrapped strategy's own attributes and methods stay within reach."""
-        if name.startswith("_") or name == "strategy":
+        if name.startswith("_") or name in ("strategy", "screen"):
             raise AttributeError(name)
         if name in Options.model_fields and not hasattr(self.strategy, name):
-            return getattr(self._options, name)
+            return getattr(self.screen.options, name)
         return getattr(self.strategy, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -144,46 +152,41 @@ class Guard(Generic[Wrapped]):
         if not own and hasattr(getattr(self, "strategy", None), name):
             setattr(self.strategy, name, value)
         elif name == "action":
-            self._options = Options.parse(**dict(self._options) | {name: value})
-            self._screen.act(self._options.action)
+            self.screen.options = Options.parse(**dict(self.screen.options) | {name: value})
         elif name in Options.model_fields:
             raise FreeRiderError(f"{name} cannot be changed later: give it when you make the guard")
         else:
             super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.strategy!r}, action={self._screen.action!r})"
+        return f"{type(self).__name__}({self.strategy!r}, action={self.screen.options.action!r})"
 
     def _setting(self, name: str, default: Any = None) -> Any:
         """An attribute of the wrapped strategy, through any wrappers between."""
         return next((getattr(s, name) for s in chain(self.strategy) if hasattr(s, name)), default)
 
-    def _wraps_only_flower(self) -> bool:
-        """What Flower's strategies need of a reply is known. A user's may need less, or more."""
-        return all(
-            type(strategy).__module__.startswith("flwr.")
-            and vars(strategy).keys().isdisjoint(HOOKS)
-            for strategy in chain(self.strategy)
-        )
-
     def _privacy(self) -> Privacy | None:
-        return find_privacy(chain(self.strategy), self)
+        if self._outer is None:
+            self._outer = wrappers_around(self, self._wraps)
+        inside = privacy_of(list(chain(self.strategy)), outside=False)
+        return inside or privacy_of(self._outer, outside=True)
 
     def _heed_privacy(self) -> None:
         """Taking marks out depends on single replies, so one could exceed the clipping bound."""
         if privacy := self._privacy():
             # A wrapper outside would clip an answer, and count it, before the guard saw it.
-            self._screen.stop_marking(and_asking=privacy.outside)
+            self.screen.stop_marking(and_asking=privacy.outside)
 
     def _aggregator(
         self,
         phase: Phase,
-        aggregate: Callable[[list[Reply]], Result],
+        aggregate: Callable[[list[Decision]], Result],
         model_in: Callable[[Result], Tensors] = lambda _: {},
     ) -> Aggregator[Result]:
         privacy = self._privacy() if phase == "train" else None
         if privacy:
-            self._screen.note(NOT_COVERED)
+            self.screen.recorder.note(Note.NOT_COVERED)
         if privacy and privacy.outside:
-            self._screen.note(WRONG_ORDER)
-        return Aggregator(phase, aggregate, model_in, list(chain(self.strategy)), privacy)
+            self.screen.recorder.note(Note.WRONG_ORDER)
+        is_known, strategies = is_flowers_own(self.strategy), list(chain(self.strategy))
+        return Aggregator(phase, aggregate, model_in, is_known, strategies, privacy)

@@ -9,7 +9,7 @@ import numpy as np
 from flwr.app import Array, ArrayRecord
 
 from flwr_freerider.screening.codec import NUMPY, decode, encode, type_name
-from flwr_freerider.screening.reply import Reply
+from flwr_freerider.screening.stages import Decision
 from flwr_freerider.strategies.records import to_array
 
 Maker = Callable[[], np.ndarray]
@@ -39,10 +39,10 @@ def settled(record: ArrayRecord) -> ArrayRecord:
     return record
 
 
-def deferred_tensors(reply: Reply) -> list[bytes]:
-    """A legacy result's tensors, with the reply's replacements in their places."""
-    makers = {key: make for key, (_, make) in reply.replacements.items()}
-    sources: dict[str, bytes | Maker] = {**reply.tensors, **makers}
+def deferred_tensors(decision: Decision) -> list[bytes]:
+    """A legacy result's tensors, with the replacements in their places."""
+    makers = {key: make for key, (_, make) in decision.replacements.items()}
+    sources: dict[str, bytes | Maker] = {**decision.read.reply.tensors, **makers}
     return cast(list[bytes], _Tensors(sources.values()))
 
 

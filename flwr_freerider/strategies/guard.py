@@ -4,8 +4,8 @@ import inspect
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from logging import INFO
+from types import MethodType
 from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
@@ -16,12 +16,12 @@ from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
 
 from flwr_freerider.report.entry import Phase
 from flwr_freerider.screening.codec import Tensors
-from flwr_freerider.screening.reply import Reply
-from flwr_freerider.screening.sent import Call
+from flwr_freerider.screening.sent import Request
+from flwr_freerider.screening.stages import Decision, Received
 from flwr_freerider.strategies.averages import is_plain_average, unmarked
 from flwr_freerider.strategies.base import Guard
 from flwr_freerider.strategies.deferred import settled
-from flwr_freerider.strategies.messages import Envelope, with_arrays
+from flwr_freerider.strategies.messages import MessageFormat, with_arrays
 from flwr_freerider.strategies.records import tensors_of
 from flwr_freerider.strategies.visibility import GridWithout
 
@@ -47,21 +47,18 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
 
     def start(self, *args: Any, **kwargs: Any) -> Result:
         """Run the wrapped strategy's own `start`, with its arguments, through the guard."""
-        # The twin shares the strategy's state, so a subclass's own loop works as it did.
-        # As properties, the hooks also come before any function that was set on the instance.
-        hooks = {name: property(partial(_hook, self, name)) for name in HOOKS}
-        twin: Strategy = object.__new__(type("Guarded", (type(self.strategy),), hooks))
-        twin.__dict__ = self.strategy.__dict__
-        arguments = inspect.signature(twin.start).bind(*args, **kwargs)
+        self._outer = []
+        loop = _Guarded(self).start
+        arguments = inspect.signature(loop).bind(*args, **kwargs)
         arguments.apply_defaults()
-        self._screen.last_round = arguments.arguments.get("num_rounds", kwargs.get("num_rounds"))
-        result = twin.start(*args, **kwargs)
+        self.screen.last_round = arguments.arguments.get("num_rounds", kwargs.get("num_rounds"))
+        result: Result = loop(*args, **kwargs)
         if self._lost_a_round and isinstance(result, Result) and not result.arrays:
             result.arrays = self._model
         return result
 
     def summary(self) -> None:
-        log(INFO, "\t├──> Free riders: %s", self._screen.action)
+        log(INFO, "\t├──> Free riders: %s", self.screen.options.action)
         self.strategy.summary()
 
     def configure_train(
@@ -85,17 +82,17 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        envelope, read = self._read("train", replies)
+        format, read = self._read("train", replies)
 
-        def aggregate(offer: list[Reply]) -> tuple[ArrayRecord | None, MetricRecord | None]:
-            arrays, metrics = self.strategy.aggregate_train(server_round, envelope.offered(offer))
+        def aggregate(offer: list[Decision]) -> tuple[ArrayRecord | None, MetricRecord | None]:
+            arrays, metrics = self.strategy.aggregate_train(server_round, format.offered(offer))
             return settled(arrays) if isinstance(arrays, ArrayRecord) else arrays, metrics
 
         aggregator = self._aggregator("train", aggregate, _model_in)
         if is_plain_average(self.strategy) and not aggregator.privacy:
-            envelope = replace(envelope, read_only=True)
+            format = replace(format, read_only=True)
             aggregator = replace(aggregator, unmark=unmarked)
-        result, counts = self._screen.train(read, aggregator)
+        result, counts = self.screen.train(read, aggregator)
         self._lost_a_round |= result is None
         arrays, metrics = result or (None, None)
         return arrays, MetricRecord({**(metrics or {}), **counts})
@@ -103,27 +100,24 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
-        envelope, read = self._read("evaluate", replies)
+        format, read = self._read("evaluate", replies)
 
-        def aggregate(offer: list[Reply]) -> MetricRecord | None:
-            return self.strategy.aggregate_evaluate(server_round, envelope.offered(offer))
+        def aggregate(offer: list[Decision]) -> MetricRecord | None:
+            return self.strategy.aggregate_evaluate(server_round, format.offered(offer))
 
         aggregator = self._aggregator("evaluate", aggregate)
-        metrics, counts = self._screen.evaluate(read, aggregator)
+        metrics, counts = self.screen.evaluate(read, aggregator)
         if metrics is None and not any(counts.values()):
             return None
         return MetricRecord({**(metrics or {}), **counts})
 
     def _visible(self, grid: Grid, sampled: float) -> Grid:
-        banned, fewest = (
-            self._screen.banned,
-            max(sampled, self._setting("min_available_nodes", 0)),
-        )
+        banned, fewest = self.screen.banned(), max(sampled, self._setting("min_available_nodes", 0))
         return GridWithout(grid, banned, fewest) if banned else grid
 
-    def _envelope(self, phase: Phase) -> Envelope:
+    def _format(self, phase: Phase) -> MessageFormat:
         training = phase == "train"
-        return Envelope(
+        return MessageFormat(
             model_key=self._model_key if training else None,
             count_key=self._setting("weighted_by_key"),
             loss_key=self._setting("train_loss_key") if training else None,
@@ -133,28 +127,45 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
     def _send(
         self, phase: Phase, server_round: int, arrays: ArrayRecord, messages: Iterable[Message]
     ) -> list[Message]:
-        banned = self._screen.banned
+        banned = self.screen.banned()
         messages = [message for message in messages if message.metadata.dst_node_id not in banned]
         records = messages[0].content.items() if messages else ()
         self._model_key = next(
             (name for name, record in records if record is arrays),
             self._setting("arrayrecord_key", "arrays"),
         )
-        envelope = replace(self._envelope(phase), model_key=self._model_key)
+        format = replace(self._format(phase), model_key=self._model_key)
         contents = {id(message.content): message.content for message in messages}
-        parcels = {identity: envelope.parcel(content) for identity, content in contents.items()}
-        calls = [Call(m.metadata.dst_node_id, parcels[id(m.content)], m.metadata) for m in messages]
-        return with_arrays(messages, envelope, self._screen.send(phase, server_round, calls))
+        payloads = {identity: format.payload(content) for identity, content in contents.items()}
+        requests = [
+            Request(m.metadata.dst_node_id, payloads[id(m.content)], m.metadata) for m in messages
+        ]
+        return with_arrays(messages, format, self.screen.send(phase, server_round, requests))
 
-    def _read(self, phase: Phase, messages: Iterable[Message]) -> tuple[Envelope, list[Reply]]:
-        envelope, messages = self._envelope(phase), list(messages)
-        if envelope.count_key is None and 2 * sum(map(_has_usual_count, messages)) > len(messages):
-            envelope = replace(envelope, count_key=USUAL_COUNT_KEY)
-        return envelope, [envelope.read(message) for message in messages]
+    def _read(
+        self, phase: Phase, messages: Iterable[Message]
+    ) -> tuple[MessageFormat, list[Received]]:
+        format, messages = self._format(phase), list(messages)
+        if format.count_key is None and 2 * sum(map(_has_usual_count, messages)) > len(messages):
+            format = replace(format, count_key=USUAL_COUNT_KEY)
+        return format, [format.read(message) for message in messages]
 
 
-def _hook(guard: FreeRiderGuard, name: str, _twin: Strategy) -> Any:
-    return getattr(guard, name)
+class _Guarded:
+    """The wrapped strategy as its own loop sees it: itself, but with the guard's hooks."""
+
+    def __init__(self, guard: FreeRiderGuard) -> None:
+        object.__setattr__(self, "guard", guard)
+
+    def __getattribute__(self, name: str) -> Any:
+        """`__class__` comes this way too, so `super()` works."""
+        guard = object.__getattribute__(self, "guard")
+        found = getattr(guard if name in HOOKS else guard.strategy, name)
+        is_own_method = inspect.ismethod(found) and found.__self__ is guard.strategy
+        return MethodType(found.__func__, self) if is_own_method else found
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(object.__getattribute__(self, "guard").strategy, name, value)
 
 
 def _model_in(result: tuple[ArrayRecord | None, MetricRecord | None]) -> Tensors:

@@ -13,11 +13,13 @@ from flwr_freerider.report.entry import Phase
 from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.nodes import id_for
 from flwr_freerider.screening.privacy import mean_metrics
-from flwr_freerider.screening.reply import Part, Reply, metric_form, quoted, shares
-from flwr_freerider.screening.sent import Call, Parcel
+from flwr_freerider.screening.reasons import Problem, Remark, quoted
+from flwr_freerider.screening.sent import Payload, Request
+from flwr_freerider.screening.stages import Decision, Part, Received, is_finite, shares
 from flwr_freerider.strategies.base import Guard
 from flwr_freerider.strategies.deferred import deferred_tensors, settled_tensors
 from flwr_freerider.strategies.visibility import ManagerWithout
+from flwr_freerider.strategies.wrappers import is_flowers_own
 
 Copied = TypeVar("Copied")
 Instruction = TypeVar("Instruction", FitIns, EvaluateIns)
@@ -49,7 +51,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
     ) -> list[tuple[ClientProxy, FitIns]]:
         self._heed_privacy()
         # Only the replies show that a run uses secure aggregation, which needs one model for all.
-        self._screen.may_be_summed |= server_round == 1 or not self._has_aggregated
+        self.screen.may_be_summed |= server_round == 1 or not self._has_aggregated
         # Privacy accounting assumes the sample's size and the population that it is drawn from.
         visible = self._visible(client_manager, hide=not self._privacy())
         calls = self.strategy.configure_fit(server_round, parameters, visible)
@@ -69,13 +71,13 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         failures: list[tuple[ClientProxy, FitRes] | BaseException],
     ) -> tuple[Parameters | None, dict[str, Scalar]]:
         if results:
-            self._has_aggregated, self._screen.may_be_summed = True, self._is_one_sum(results)
-        if results and self._screen.may_be_summed:
-            counts = self._screen.pass_on(self._read("train", results))
+            self._has_aggregated, self.screen.may_be_summed = True, self._is_one_sum(results)
+        if results and self.screen.may_be_summed:
+            counts = self.screen.train_unseen(self._read("train", results))
             parameters, metrics = self.strategy.aggregate_fit(server_round, results, failures)
             return parameters, {**(metrics or {}), **counts}
 
-        def aggregate(offer: list[Reply]) -> tuple[Parameters | None, dict[str, Scalar]]:
+        def aggregate(offer: list[Decision]) -> tuple[Parameters | None, dict[str, Scalar]]:
             # A privacy wrapper would drop the round for a failure, which has a stand-in.
             errors = [] if any(reply.is_stand_in for reply in offer) else failures
             parameters, metrics = self.strategy.aggregate_fit(server_round, _offered(offer), errors)
@@ -84,7 +86,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
             return parameters, metrics
 
         aggregator = self._aggregator("train", aggregate, lambda result: _tensors(result[0]))
-        result, counts = self._screen.train(self._read("train", results), aggregator)
+        result, counts = self.screen.train(self._read("train", results), aggregator)
         parameters, metrics = result or (None, {})
         return parameters, {**(metrics or {}), **counts}
 
@@ -94,11 +96,11 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         results: list[tuple[ClientProxy, EvaluateRes]],
         failures: list[tuple[ClientProxy, EvaluateRes] | BaseException],
     ) -> tuple[float | None, dict[str, Scalar]]:
-        def aggregate(offer: list[Reply]) -> tuple[float | None, dict[str, Scalar]]:
+        def aggregate(offer: list[Decision]) -> tuple[float | None, dict[str, Scalar]]:
             return self.strategy.aggregate_evaluate(server_round, _offered(offer), failures)
 
         aggregator = self._aggregator("evaluate", aggregate)
-        result, counts = self._screen.evaluate(self._read("evaluate", results), aggregator)
+        result, counts = self.screen.evaluate(self._read("evaluate", results), aggregator)
         loss, metrics = result or (None, {})
         return loss, {**(metrics or {}), **counts}
 
@@ -109,7 +111,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         return bool(others) and all(one is first or (copied and one == first) for one in others)
 
     def _visible(self, manager: ClientManager, *, hide: bool = True) -> ClientManager:
-        banned = self._screen.banned
+        banned = self.screen.banned()
         return ManagerWithout(manager, banned, self._id, hide=hide) if banned else manager
 
     def _id(self, proxy: ClientProxy) -> int:
@@ -117,61 +119,66 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         if proxy.cid.isdecimal():
             return int(proxy.cid)
         node_id = id_for(proxy.cid)
-        self.report.names.setdefault(node_id, proxy.cid)
+        self.screen.recorder.names.setdefault(node_id, proxy.cid)
         return node_id
 
     def _send(
         self, phase: Phase, server_round: int, calls: list[tuple[ClientProxy, Instruction]]
     ) -> list[tuple[ClientProxy, Instruction]]:
-        banned = self._screen.banned
+        banned = self.screen.banned()
         calls = [(proxy, call) for proxy, call in calls if self._id(proxy) not in banned]
         models = {id(call.parameters): call.parameters for _, call in calls}
-        parcels = {identity: _parcel(parameters) for identity, parameters in models.items()}
-        asked = [Call(self._id(proxy), parcels[id(call.parameters)]) for proxy, call in calls]
-        swaps = self._screen.send(phase, server_round, asked)
+        payloads = {identity: _payload(parameters) for identity, parameters in models.items()}
+        asked = [Request(self._id(proxy), payloads[id(call.parameters)]) for proxy, call in calls]
+        swaps = self.screen.send(phase, server_round, asked)
         return [
             (proxy, _changed(call, parameters=_swapped(call.parameters, own)) if own else call)
             for (proxy, call), own in zip(calls, swaps, strict=True)
         ]
 
-    def _reads_metrics(self, phase: Phase) -> bool:
-        """Flower's own strategies read none, unless they are given a function for it."""
+    def _read(
+        self, phase: Phase, results: Sequence[tuple[ClientProxy, Response]]
+    ) -> list[Received]:
+        # Flower's own strategies read no metrics, unless they are given a function for it.
         setting = f"{'fit' if phase == 'train' else phase}_metrics_aggregation_fn"
-        return bool(getattr(self.strategy, setting, True)) or not self._wraps_only_flower()
-
-    def _read(self, phase: Phase, results: Sequence[tuple[ClientProxy, Response]]) -> list[Reply]:
-        replies, reads_metrics = [], self._reads_metrics(phase)
-        for proxy, result in results:
-            reply = Reply((proxy, result), self._id(proxy), count=result.num_examples)
-            if reads_metrics and result.metrics:
-                forms = {key: metric_form(value) for key, value in result.metrics.items()}
-                reply.parts = frozenset(Part("", key, form) for key, form in forms.items())
-            if isinstance(result, FitRes):
-                reply.tensors = _tensors(result.parameters)
-                reply.others = [] if isinstance(result.parameters, Parameters) else [{}]  # trees
-            elif metric_form(result.loss) != "finite metric":
-                reply.doubt = f"its loss is {quoted(result.loss)}"
-            replies.append(reply)
-        return replies
+        reads_metrics = getattr(self.strategy, setting, True) or not is_flowers_own(self.strategy)
+        return [_received(self._id(one[0]), one, reads_metrics=reads_metrics) for one in results]
 
 
-def _offered(offer: list[Reply]) -> list[tuple[ClientProxy, Any]]:
-    results = [_mended(reply) for reply in offer]
-    real = [reply for reply in offer if not reply.is_stand_in]
+def _received(
+    node_id: int, source: tuple[ClientProxy, Response], *, reads_metrics: bool
+) -> Received:
+    _, result = source
+    metrics = result.metrics if reads_metrics and result.metrics else {}
+    parts = frozenset(Part.metric("", key, value) for key, value in metrics.items())
+    if isinstance(result, FitRes):
+        trees: list[Tensors] = [] if isinstance(result.parameters, Parameters) else [{}]
+        return Received(
+            source, node_id, _tensors(result.parameters), result.num_examples, trees, parts
+        )
+    doubt = (
+        None if is_finite(result.loss) else Remark(Problem.BAD_METRIC, "loss", quoted(result.loss))
+    )
+    return Received(source, node_id, count=result.num_examples, parts=parts, doubt=doubt)
+
+
+def _offered(offer: list[Decision]) -> list[tuple[ClientProxy, Any]]:
+    results = [_mended(decision) for decision in offer]
+    real = [decision for decision in offer if not decision.is_stand_in]
     for _, result in results[len(real) :]:
-        means = mean_metrics([reply.source[1].metrics for reply in real], shares(real))
+        means = mean_metrics([one.read.reply.source[1].metrics for one in real], shares(real))
         result.metrics = {key: means[key] for key in result.metrics}
     return results
 
 
-def _mended(reply: Reply) -> tuple[ClientProxy, Any]:
+def _mended(decision: Decision) -> tuple[ClientProxy, Any]:
     """A copy of the result as the wrapped strategy should see it."""
-    proxy, result = reply.source
-    result = _changed(result, num_examples=reply.count)
-    if surplus := {part.key for part in reply.surplus}:
+    proxy, result = decision.read.reply.source
+    result = _changed(result, num_examples=decision.count)
+    if surplus := {part.key for part in decision.surplus}:
         result.metrics = {k: value for k, value in result.metrics.items() if k not in surplus}
-    if reply.replacements and isinstance(result.parameters, Parameters):
-        result.parameters = _changed(result.parameters, tensors=deferred_tensors(reply))
+    if decision.replacements and isinstance(result.parameters, Parameters):
+        result.parameters = _changed(result.parameters, tensors=deferred_tensors(decision))
     return proxy, result
 
 
@@ -183,8 +190,8 @@ def _tensors(parameters: object) -> Tensors:
     return {str(n): data if isinstance(data, bytes) else b"" for n, data in enumerate(tensors)}
 
 
-def _parcel(parameters: object) -> Parcel:
-    return Parcel(_tensors(parameters), markable=isinstance(parameters, Parameters))
+def _payload(parameters: object) -> Payload:
+    return Payload(_tensors(parameters), markable=isinstance(parameters, Parameters))
 
 
 def _swapped(parameters: Parameters, swaps: Tensors) -> Parameters:

@@ -1,7 +1,7 @@
 """The strategies that wrap one another, and the differential-privacy wrapper among them."""
 
-import inspect
-from collections.abc import Iterable, Iterator
+import gc
+from collections.abc import Iterator
 
 from flwr_freerider.screening.privacy import Privacy
 
@@ -15,20 +15,26 @@ def chain(strategy: object) -> Iterator[object]:
         strategy = getattr(strategy, "strategy", None)
 
 
-def find_privacy(inner: Iterable[object], guard: object) -> Privacy | None:
-    outer = (caller for caller in _callers() if caller is not guard)
-    for outside, strategies in enumerate([inner, outer]):
-        for strategy in strategies:
-            size = getattr(strategy, "num_sampled_clients", None)
-            if size and hasattr(strategy, "noise_multiplier"):
-                accounts = bool(getattr(strategy, "accountant", None))
-                return Privacy(strategy, size, bool(outside), accounts)
+def is_flowers_own(strategy: object) -> bool:
+    """What those need of a reply is known. A user's may need less, or more."""
+    return all(
+        type(one).__module__.startswith("flwr.") and vars(one).keys().isdisjoint(HOOKS)
+        for one in chain(strategy)
+    )
+
+
+def wrappers_around(guard: object, base: type) -> list[object]:
+    """Flower's wrappers tell the strategy inside them nothing, so they have to be looked for."""
+    kinds = [base]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    alive = [one for one in gc.get_referrers(*kinds) if type(one) in kinds and one is not guard]
+    return [one for one in alive if any(inner is guard for inner in chain(one))]
+
+
+def privacy_of(strategies: list[object], *, outside: bool) -> Privacy | None:
+    for strategy in strategies:
+        size = vars(strategy).get("num_sampled_clients")
+        if size and hasattr(strategy, "noise_multiplier"):
+            return Privacy(strategy, size, outside, bool(getattr(strategy, "accountant", None)))
     return None
-
-
-def _callers() -> Iterator[object]:
-    """The strategies that are calling the guard: a wrapper outside it has no other trace."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_name in HOOKS:
-            yield frame.f_locals.get("self")

@@ -14,11 +14,12 @@ from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 
-from flwr_freerider.detection import Settings, default_detector
 from flwr_freerider.detection.base import Detector, Finding
-from flwr_freerider.detection.casebook import Casebook
 from flwr_freerider.detection.checks.base import Check
+from flwr_freerider.detection.default import DefaultDetector, Settings
+from flwr_freerider.detection.evidence import Failure
 from flwr_freerider.detection.standing import Assessment, Standing
+from flwr_freerider.detection.tracked import TrackedDetector
 from flwr_freerider.storage import State, read_state, write_state
 from flwr_freerider.testing.federation import ODD_REPLIES, RIDERS, TRAINED, ToyFederation
 
@@ -38,7 +39,7 @@ def check_contract(make: Callable[[], Detector | Check]) -> None:
 
     def detector() -> Detector:
         made = make()
-        return default_detector(Settings(checks=[made])) if isinstance(made, Check) else made
+        return DefaultDetector(Settings(checks=[made])) if isinstance(made, Check) else made
 
     promises = {
         "gives every update a sound finding": _answers_everything,
@@ -67,14 +68,18 @@ def _answers_everything(make: Make) -> None:
 
 
 def _repeats(make: Make) -> None:
-    federation, first, second = ToyFederation(MIXED), Casebook(make()), Casebook(make())
+    federation, first, second = (
+        ToyFederation(MIXED),
+        TrackedDetector(make()),
+        TrackedDetector(make()),
+    )
     for _ in range(3):
         _agree(federation, first, second)
 
 
 def _resumes(make: Make) -> None:
     federation, first = _run(make, MIXED, rounds=4)
-    second = Casebook(make())
+    second = TrackedDetector(make())
     second.restore(_saved(first)[0])
     for _ in range(3):
         _agree(federation, first, second)
@@ -88,35 +93,36 @@ def _stays_small(make: Make) -> None:
 
 
 def _forgets(make: Make) -> None:
-    federation, casebook = _run(make, MIXED, rounds=6)
+    federation, tracked = _run(make, MIXED, rounds=6)
     for node in federation.nodes:
-        casebook.forget(node)
+        tracked.forget(node)
     federation.kinds = [TRAINED] * len(MIXED)
     federation.advance()
-    standings = [assessment.standing for _, assessment in _hear(casebook, federation)]
+    standings = [assessment.standing for _, assessment in _hear(tracked, federation)]
     _require(Standing.CONVICTED not in standings, "one was convicted in its first round after")
 
 
-def _run(make: Make, kinds: list[str], rounds: int) -> tuple[ToyFederation, Casebook]:
-    federation, casebook = ToyFederation(kinds), Casebook(make())
+def _run(make: Make, kinds: list[str], rounds: int) -> tuple[ToyFederation, TrackedDetector]:
+    federation, tracked = ToyFederation(kinds), TrackedDetector(make())
     for _ in range(rounds):
         federation.advance()
-        _hear(casebook, federation)
-    return federation, casebook
+        _hear(tracked, federation)
+    return federation, tracked
 
 
-def _agree(federation: ToyFederation, first: Casebook, second: Casebook) -> None:
+def _agree(federation: ToyFederation, first: TrackedDetector, second: TrackedDetector) -> None:
     federation.advance()
     for one, other in zip(_hear(first, federation), _hear(second, federation), strict=True):
         _require(one == other, f"in round {federation.round} it gave {one}, and then {other}")
 
 
-def _hear(casebook: Casebook, federation: ToyFederation) -> list[tuple[Finding, Assessment]]:
-    findings = casebook.inspect(federation.round, federation.updates)
-    for check, reason in casebook.detector.abstentions().items():
+def _hear(tracked: TrackedDetector, federation: ToyFederation) -> list[tuple[Finding, Assessment]]:
+    findings = tracked.inspect(federation.round, federation.updates)
+    for check, abstention in tracked.detector.abstentions().items():
         # The default detector outlives a check that raises, and calls that an abstention.
-        _require("failed with" not in reason, f"the {check} check abstained, as {reason}")
-    heard = list(zip(findings, map(casebook.assess, federation.nodes), strict=True))
+        if isinstance(abstention, Failure):
+            raise AssertionError(f"the {check} check abstained, as {abstention.reason}")
+    heard = list(zip(findings, map(tracked.assess, federation.nodes), strict=True))
     for finding, assessment in heard:
         _require(isinstance(finding, Finding), f"{finding!r} is not a Finding")
         _require(isinstance(finding.flagged, bool), f"flagged is {finding.flagged!r}, not a bool")
@@ -129,10 +135,10 @@ def _hear(casebook: Casebook, federation: ToyFederation) -> list[tuple[Finding, 
     return heard
 
 
-def _saved(casebook: Casebook) -> tuple[State, int]:
+def _saved(tracked: TrackedDetector) -> tuple[State, int]:
     """Its state as it comes back from a file, and the file's size."""
     with tempfile.TemporaryDirectory() as folder:
-        write_state(path := Path(folder, "state.npz"), "state", casebook.state(), durable=False)
+        write_state(path := Path(folder, "state.npz"), "state", tracked.state(), durable=False)
         return read_state(path, "state"), path.stat().st_size
 
 

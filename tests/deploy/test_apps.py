@@ -13,6 +13,7 @@ from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.server import app as server
 from flwr_freerider.server.federation import Federation
+from tests.strategies.federation import convict
 
 ONE_MESSAGE = """
 import json, sys
@@ -79,7 +80,7 @@ def test_a_site_without_data_is_told_what_it_needs(node_config):
 @pytest.mark.parametrize(("expected", "awaited"), [(0, {1}), (4, {1, 2, 3})])
 def test_a_banned_node_does_not_count_towards_starting_a_round(expected, awaited):
     run, grid = federation(action="ban"), Arrivals(9, 1, 2, 3)
-    run.guard.report.verdicts[9] = "It rode."
+    convict(run.guard, 9)
     server._gather_sites(grid, run, expected)
     assert set(grid.online) >= awaited
 

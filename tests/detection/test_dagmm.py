@@ -4,9 +4,10 @@ import torch
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
-from flwr_freerider.detection import dagmm, mixture
-from flwr_freerider.detection.dagmm import Dagmm
-from flwr_freerider.detection.mixture import Mixture
+from flwr_freerider.detection.dagmm import mixture
+from flwr_freerider.detection.dagmm import network as dagmm
+from flwr_freerider.detection.dagmm.mixture import Mixture
+from flwr_freerider.detection.dagmm.network import Dagmm
 
 
 @pytest.mark.parametrize("samples", [2, 3, 50])

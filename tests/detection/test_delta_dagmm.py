@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flwr_freerider.detection.base import Case, Finding, Update
-from flwr_freerider.detection.delta_dagmm import DeltaDagmm
+from flwr_freerider.detection.dagmm.detector import DeltaDagmm
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.experiments.published import ATTACKS
 from tests.federations import federate, named_exactly
@@ -37,7 +37,7 @@ def test_a_verdict_takes_two_thirds_of_a_clients_own_rounds(flags, convicted):
 def test_the_output_layer_is_found_or_named():
     def layer(**options):
         state = federate(detector="delta-dagmm", rounds=1, **options).state()
-        return state["guard"]["casebook"]["detector"]["layer"]
+        return state["guard"]["tracked"]["detector"]["layer"]
 
     assert layer() == "3.weight"
     assert layer(output_layer="1.weight") == "1.weight"

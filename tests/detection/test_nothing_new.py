@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from flwr_freerider.detection.checks.nothing_new import NOBODY_TRAINED
-from flwr_freerider.detection.default import TOO_SMALL
-from flwr_freerider.screening.screen import CANNOT_ASK
+from flwr_freerider.detection.reasons import NOBODY_TRAINED, TOO_SMALL
+from flwr_freerider.screening.reasons import Note
 from tests.detection.sites import convicted_in, entries, network, play, skipping, standings, train
 from tests.strategies.models import Softmax
 
@@ -110,7 +109,7 @@ def test_noise_does_not_lift_it():
 
 def test_where_it_cannot_be_asked_it_stays_idle_unless_work_is_required():
     report = play(ECHO, 8, watermark=False)
-    assert standings(report)[0] == "idle" and CANNOT_ASK in report.notes
+    assert standings(report)[0] == "idle" and Note.CANNOT_ASK in report.notes
     assert "contributed nothing at all" in report.reasons[entries(report, 0)[0].node_id]
     assert standings(play(ECHO, 3, watermark=False, require_work=True))[0] == "convicted"
 

@@ -44,7 +44,7 @@ def test_a_check_that_fails_says_so_and_stops_nothing():
             return 1 / 0
 
     MESSAGE.run(guard := FreeRiderGuard(checks=[Broken()]))
-    assert guard.report.checks["Broken"].abstained == guard.report.checks["nothing-new"].ran == 3
+    assert guard.report.checks["Broken"].abstained == guard.report.checks["silence"].ran == 3
     assert any("Broken check abstained: it failed with ZeroDiv" in n for n in guard.report.notes)
 
 

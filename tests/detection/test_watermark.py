@@ -32,8 +32,8 @@ def test_z_is_standard_normal_over_secrets_for_an_update_that_ignores_the_marks(
     for secret in range(1000):
         history, _, (*_, sent) = published(b"%d" % secret, shape)
         reply = sent | {"w": sent["w"] + update}
-        round = Round(3, [Update(1, sent, reply, history=history)], [Standing.UNDECIDED], [None])
-        Watermark().examine(round)
+        round = Round([Update(1, sent, reply, history=history)], [Standing.UNDECIDED], [None])
+        list(Watermark().examine(round))
         scores.append(round.scores[0]["watermark"])
     assert abs(np.mean(scores)) < 0.1  # three standard errors
     assert 0.9 < np.std(scores) < 1.07

@@ -73,10 +73,10 @@ def test_an_unusual_update_is_kept_if_its_unproven_sender_shows_some_work():
         for node, shift in enumerate(shifts)
     ]
     work = [WorkScore(0.9, 0.04)] * 8 + [WorkScore(0.2, 0.04), WorkScore(0.03, 0.04)]
-    round = Round(1, updates, before, work)
-    answer = Unusual(output_layer=None, seed=0, flags=True).examine(round)
+    round = Round(updates, before, work)
+    found = dict(Unusual(output_layer=None, seed=0, flags=True).examine(round))
     assert all(scores["energy"] > scores["threshold"] for scores in round.scores[8:])
-    assert [row for row, evidence in enumerate(answer) if evidence] == [9]
+    assert list(found) == [9]
 
 
 def test_a_replay_of_its_own_update_is_convicted():

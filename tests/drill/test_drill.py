@@ -44,9 +44,9 @@ def drilled():
 
 
 def saved_without_the_drill(guard, path):
-    state = guard._screen.state() | {"drill": None}
-    state["report"]["drill"] = {}
-    guard._screen.state = lambda: state
+    state = guard.screen.state() | {"observer": None}
+    state["recorder"]["drill"] = {}
+    guard.screen.state = lambda: state
     guard.save(path)
     with np.load(path) as file:
         return {name: file[name].tobytes() for name in file}

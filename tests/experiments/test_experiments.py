@@ -78,7 +78,7 @@ def test_moon_refuses_an_unknown_device(tmp_path, capsys):
 @pytest.mark.parametrize("attacks", ["--attack delta-noise", pytest.param("", marks=EXHAUSTIVE)])
 def test_the_comparison_shows_what_the_default_adds(data_dir, tmp_path, attacks):
     page = quick(f"compare --detector default dagmm --ablations {attacks}", data_dir, tmp_path)
-    assert "| Attack | default | dagmm | default without nothing-new |" in page
+    assert "| Attack | default | dagmm | default without watermark |" in page
     assert "| delta-noise | 100 | 0 | 100 |" in page
 
 

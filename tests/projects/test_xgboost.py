@@ -9,7 +9,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedXgbBagging, FedXgbCyclic
 
 from flwr_freerider import FreeRiderGuard, SimulationGrid
-from flwr_freerider.screening.judge import NO_WEIGHTS
+from flwr_freerider.screening.reasons import Note
 from tests.strategies.models import data, share
 
 xgboost = pytest.importorskip("xgboost")
@@ -52,4 +52,4 @@ def test_the_forest_is_the_bare_runs(make, action):
     x, y = data("breast_cancer")
     assert guarded == bare
     assert np.mean((booster_of(guarded).predict(xgboost.DMatrix(x)) > 0.5) == y) > 0.85
-    assert NO_WEIGHTS in guard.report.notes
+    assert Note.NO_WEIGHTS in guard.report.notes

@@ -9,7 +9,8 @@ import pytest
 from flwr_freerider import Standing
 from flwr_freerider.report import html
 from flwr_freerider.report.entry import Entry
-from flwr_freerider.report.record import Report
+from flwr_freerider.report.packed import PackedLedger
+from flwr_freerider.report.snapshot import Report
 from flwr_freerider.report.spreadsheet import write_csv
 from tests.report.runs import LAST_NODE, MARKUP, consortium, node, simulation, view_of, with_text
 
@@ -206,9 +207,8 @@ def test_it_says_what_the_guard_was_set_to_do(show, config, words):
 
 
 def test_a_bare_guard_has_notes_but_no_accuracy(browser, tmp_path):
-    report = Report()
-    report._add([Entry(1, LAST_NODE, "train", "kept")])
-    report.notes = {"Often.": [*range(1, 50), 80], "Seldom.": [1, 2, 3, 9]}
+    ledger = PackedLedger().added([Entry(1, LAST_NODE, "train", "kept")])
+    report = Report(ledger.entries, notes={"Often.": [*range(1, 50), 80], "Seldom.": [1, 2, 3, 9]})
     report.write_html(str(tmp_path / "bare.html"))
     browser.visit(tmp_path / "bare.html")
     assert browser.text("#overview h1") == "Nobody is accused, but nobody is shown to work"

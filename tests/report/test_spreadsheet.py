@@ -4,7 +4,7 @@ import math
 import pytest
 
 from flwr_freerider.report.entry import Entry
-from flwr_freerider.report.record import Report
+from flwr_freerider.report.snapshot import Report
 from flwr_freerider.report.spreadsheet import write_csv
 from tests.report.runs import LAST_NODE, consortium, simulation, view_of, with_text
 

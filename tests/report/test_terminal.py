@@ -1,8 +1,9 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from flwr_freerider.report.record import Report
+from flwr_freerider.report.snapshot import Report
 from flwr_freerider.report.terminal import print_summary
 from tests.report.runs import consortium
 
@@ -19,13 +20,8 @@ def printed(capsys, monkeypatch):
 
 
 def test_it_has_each_standing_with_its_work_and_reason_and_what_ran(printed):
-    view, report = consortium(), Report()
-    for name in ("verdicts", "names", "reasons", "work", "checks", "drill"):
-        setattr(report, name, getattr(view, name))
-    report._standings = view.standings
-    report._add(list(view.entries()))
-    report.notes = {"An \x1b[2J escape.": [1]}
-    text = printed(report._summary())
+    report = replace(consortium(), notes={"An \x1b[2J escape.": [1]}, excuses={"pause": 1})
+    text = printed(report.summary())
     assert text.index("convicted It sent noise.") < text.index(
         "unproven 0.00 ± 0.04 It is unproven"
     )
@@ -46,6 +42,6 @@ def test_it_has_each_standing_with_its_work_and_reason_and_what_ran(printed):
 )
 def test_there_is_no_precision_when_nobody_was_named(printed, riders, line):
     scores = {"precision": 1.0, "recall": 0.0, "f1": 0.0, "false_accusations": 0}
-    text = printed(Report()._summary() | scores | {"true_free_riders": riders})
+    text = printed(Report().summary() | scores | {"true_free_riders": riders})
     assert "nobody was shown to work" in text and line in text
     assert "recision" not in text and "F1" not in text

@@ -16,6 +16,7 @@ from flwr.server.workflow.constant import MAIN_PARAMS_RECORD
 from flwr.serverapp import strategy as current
 
 from flwr_freerider import FreeRiderGuard, LegacyFreeRiderGuard, SimulationGrid
+from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.simulation.grid import FIRST_NODE_ID
 from tests.strategies.models import Softmax
 
@@ -24,6 +25,11 @@ SOFTMAX = Softmax()
 
 def node(partition):
     return FIRST_NODE_ID + partition
+
+
+def convict(guard, *nodes):
+    for one in nodes:
+        guard.screen.recorder.assessments[one] = Assessment(Standing.CONVICTED, "Convicted before.")
 
 
 def record(weights):

@@ -68,12 +68,12 @@ def test_a_frozen_backbone_gets_no_marks():
     guard = LEGACY.guard(LEGACY.strategy(model=model))
     LEGACY.run(guard, model, nodes=3)
     names = list(model.initial())
-    marked = {names[int(position)] for position in guard._screen.history.versions[-1].marks}
+    marked = {names[int(position)] for position in guard.screen.history.versions[-1].marks}
     assert marked == {"down.weight", "up.weight"}
 
 
 def test_the_report_says_which_checks_a_tiny_model_is_too_small_for():
     MESSAGE.run(guard := FreeRiderGuard(), MODELS["few-dozen"])
-    noise = guard.report.checks["noise"]
-    assert (noise.ran, noise.abstained) == (0, 3)
-    assert "cannot tell noise" in noise.reason
+    work = guard.report.checks["work"]
+    assert (work.ran, work.abstained) == (0, 3)
+    assert "two layers" in work.reason

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from flwr_freerider import FreeRiderError, FreeRiderGuard, from_changes, from_gradients
-from flwr_freerider.screening.judge import NOT_WEIGHTS, UNCOMPARABLE, UNDECODED
-from flwr_freerider.screening.screen import FORGOTTEN
+from flwr_freerider.screening.reasons import Note
 from tests.strategies.federation import node, same
 from tests.strategies.projects import Project, Protocol, add_noise, descend, network
 from tests.strategies.protocols import PROTOCOLS, RATE, as_given, dequantise
@@ -52,7 +51,7 @@ def test_what_cannot_be_read_is_never_marked_and_the_log_says_so_once(project, n
     model, guard = project.run(action="exclude")
     assert same(model.values(), project.run()[0].values())
     assert not left_out(guard)
-    (note,) = guard.report.notes.keys() & {NOT_WEIGHTS, UNCOMPARABLE}
+    (note,) = guard.report.notes.keys() & {Note.NOT_WEIGHTS, Note.UNCOMPARABLE}
     assert "decode=" in note
     assert caplog.text.count(note) == 1
 
@@ -86,7 +85,7 @@ def test_a_decoder_that_always_fails_costs_nothing(project):
     project = project(protocol=PROTOCOLS["changes"])
     model, guard = project.run(decode=lambda sent, reply: 1 / 0)
     assert same(model.values(), project.run()[0].values())
-    assert UNDECODED in guard.report.notes
+    assert Note.UNDECODED in guard.report.notes
 
 
 def test_a_bad_decoder_is_named():
@@ -171,7 +170,7 @@ def test_a_frozen_model_is_no_evidence_when_the_training_is_in_other_arrays():
     protocol = Protocol(unpack=as_given)
     _, guard = Project(protocol=protocol, work=adapt, riders={0: add_noise}).run(action="exclude")
     assert left_out(guard) <= {node(0)}
-    assert UNCOMPARABLE in guard.report.notes
+    assert Note.UNCOMPARABLE in guard.report.notes
 
 
 def solve(_sent, partition, round):
@@ -190,7 +189,7 @@ def test_marks_that_do_not_come_back_are_not_taken_out_and_stop(project, name, o
     gaps = [abs(a["hidden"] - b["hidden"]) for a, b in zip(seen[:6], seen[6:], strict=True)]
     marked = [np.median(gap) > 1e-6 for gap in gaps]
     assert marked == [False, True, False, False, False, False]
-    assert FORGOTTEN in guard.report.notes
+    assert Note.FORGOTTEN in guard.report.notes
 
 
 def test_a_layer_that_clients_keep_local_loses_its_marks_and_the_rest_keep_theirs(project):

@@ -17,9 +17,7 @@ from flwr.server import strategy as legacy
 from flwr.serverapp.strategy import FedAvg
 
 from flwr_freerider import FreeRiderGuard, LegacyFreeRiderGuard, SimulationGrid, free_rider_mod
-from flwr_freerider.screening.handover import NEEDS_ALL
-from flwr_freerider.screening.judge import NO_WEIGHTS
-from flwr_freerider.screening.outbox import UNMATCHED
+from flwr_freerider.screening.reasons import Note
 from tests.strategies import faults
 from tests.strategies.federation import MESSAGE, SOFTMAX, node, only, record, same, weights_of
 from tests.strategies.projects import Proxy, add_noise, descend, network
@@ -45,7 +43,7 @@ def play_with_stragglers(strategy, model, mods=()):
 def test_a_late_reply_loses_the_marks_of_its_own_round():
     guard = FreeRiderGuard(action="monitor", seed=0)
     bare, guarded = (play_with_stragglers(strategy, Shifting()) for strategy in (FedAvg(), guard))
-    assert guard._screen.history.versions[-1].marks
+    assert guard.screen.history.versions[-1].marks
     np.testing.assert_allclose(guarded[0], bare[0], atol=1e-6)
 
 
@@ -147,7 +145,7 @@ def test_tensors_of_a_type_of_their_own():
 
     guard, start = LegacyFreeRiderGuard(Joining()), Parameters([b"seed"], "text")
     assert run_legacy(guard, start, upload) == run_legacy(Joining(), start, upload)
-    assert NO_WEIGHTS in guard.report.notes
+    assert Note.NO_WEIGHTS in guard.report.notes
 
 
 @pytest.mark.parametrize("error", [KeyError, TypeError])
@@ -173,7 +171,7 @@ def test_a_strategy_that_needs_every_reply_gets_them_and_the_report_says_so():
     bare, guarded = (MESSAGE.run(s, mods=[rider], rounds=4) for s in (Indexing(), guard))
     assert same(guarded.arrays, bare.arrays)
     assert guard.report.free_riders == {node(0)}
-    assert NEEDS_ALL in guard.report.notes
+    assert Note.NEEDS_ALL in guard.report.notes
 
 
 @pytest.mark.parametrize("count", [0, 10**12])
@@ -194,11 +192,11 @@ def test_a_project_may_send_its_own_messages_and_use_the_guard_to_aggregate():
     model = record(SOFTMAX.initial())
     replies = grid.send_and_receive(FedAvg().configure_train(1, model, ConfigRecord(), grid))
     assert guard.aggregate_train(1, replies)[0] == FedAvg().aggregate_train(1, replies)[0]
-    assert UNMATCHED in guard.report.notes
+    assert Note.UNMATCHED in guard.report.notes
 
 
 def test_a_built_in_detectors_failure_costs_the_judging_and_not_the_run(monkeypatch):
     guard = FreeRiderGuard(watermark=False)
-    monkeypatch.setattr(guard._screen.judge.casebook.detector, "inspect", lambda *_: 1 / 0)
+    monkeypatch.setattr(guard.screen.tracked.detector, "inspect", lambda *_: 1 / 0)
     assert same(MESSAGE.run(guard).arrays, MESSAGE.run(FedAvg()).arrays)
     assert any("ZeroDivisionError" in note for note in guard.report.notes)

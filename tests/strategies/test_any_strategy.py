@@ -25,6 +25,7 @@ from tests.strategies.federation import (
     MESSAGE,
     SOFTMAX,
     STRATEGIES,
+    convict,
     node,
     only,
     record,
@@ -92,7 +93,7 @@ class Shifting:
 def test_the_marks_are_taken_out_before_aggregation(api):
     guard = api.guard(api.strategy(), action="monitor")
     stock, guarded = api.run(api.strategy(), Shifting()), api.run(guard, Shifting())
-    assert guard._screen.history.versions[-1].marks
+    assert guard.screen.history.versions[-1].marks
     np.testing.assert_allclose(guarded.arrays[0], stock.arrays[0], atol=1e-6)
 
 
@@ -273,7 +274,7 @@ def test_under_secure_aggregation_the_model_goes_out_as_it_is_and_nobody_is_judg
 
     strategy = Telling(initial_parameters=LEGACY.strategy().initial_parameters)
     guard = LegacyFreeRiderGuard(clipped(strategy, "inside"))
-    guard.report.verdicts[node(0)] = "Convicted before."
+    convict(guard, node(0))
     LEGACY.run(
         clipped(guard, "outside"),
         mods=[secaggplus_mod, look, ECHO],

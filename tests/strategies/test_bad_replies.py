@@ -9,8 +9,8 @@ from flwr.app import ConfigRecord, Error, Message
 from flwr.common import ndarrays_to_parameters
 
 from flwr_freerider import FreeRiderGuard, SimulationGrid
-from flwr_freerider.screening.reply import Reply
-from flwr_freerider.screening.validation import bound_counts
+from flwr_freerider.screening.mending import bound_counts
+from flwr_freerider.screening.stages import Decision, Read, Received
 from tests.strategies import faults
 from tests.strategies.faults import spoiling
 from tests.strategies.federation import APIS, LEGACY, MESSAGE, SOFTMAX, node, only, record, same
@@ -167,9 +167,8 @@ def test_a_huge_count_cannot_take_over(api):
     ],
 )
 def test_unequal_federations_keep_their_counts(claimed, trusted, counted):
-    replies = [Reply(None, node_id, count=count) for node_id, count in enumerate(claimed)]
-    bound_counts(replies, 100, trusted)
-    assert [reply.count for reply in replies] == (counted or claimed)
+    replies = [Decision(Read(Received(None, n), None), "kept", c) for n, c in enumerate(claimed)]
+    assert [reply.count for reply in bound_counts(replies, 100, trusted)] == (counted or claimed)
 
 
 def test_duplicate_unasked_stale_and_absent_replies():

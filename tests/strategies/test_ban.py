@@ -10,7 +10,7 @@ from flwr.serverapp.strategy.strategy_utils import sample_nodes
 
 from flwr_freerider import Detector, Finding, FreeRiderGuard, SimulationGrid, free_rider_mod
 from flwr_freerider.strategies.visibility import ManagerWithout
-from tests.strategies.federation import LEGACY, MESSAGE, node, only, same
+from tests.strategies.federation import LEGACY, MESSAGE, convict, node, only, same
 from tests.strategies.models import MODELS
 
 RIDER = free_rider_mod("constant", partitions=[0])
@@ -66,7 +66,7 @@ def test_nobody_waits_for_a_minimum_that_the_guard_does_not_know():
             return super().configure_train(server_round, arrays, config, grid)
 
     guard = FreeRiderGuard(Demanding(), action="ban")
-    guard.report.verdicts[node(0)] = "Convicted before."
+    convict(guard, node(0))
     MESSAGE.run(guard, rounds=1)
     assert node(0) not in {entry.node_id for entry in guard.report.entries()}
 
@@ -85,7 +85,7 @@ def test_the_run_ends_even_if_everyone_is_banned(api):
 def test_a_banned_node_takes_no_place_in_the_sample(api):
     fraction = {"fraction_train" if api is MESSAGE else "fraction_fit": 0.5}
     guard = api.guard(api.strategy(**fraction), action="ban")
-    guard.report.verdicts |= {node(0): "Convicted before.", node(1): "Convicted before."}
+    convict(guard, node(0), node(1))
     api.run(guard, nodes=8, rounds=5)
     assert set(Counter(entry.round for entry in guard.report.entries()).values()) == {3}
 

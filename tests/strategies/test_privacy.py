@@ -9,9 +9,9 @@ from flwr.clientapp import mod as current_mods
 from flwr.supercore.privacy_accounting import SamplingMethod
 
 from flwr_freerider import FreeRiderGuard, free_rider_mod
-from flwr_freerider.screening.privacy import NOT_COVERED, WRONG_ORDER
+from flwr_freerider.screening.reasons import Note
 from tests.strategies import faults
-from tests.strategies.federation import MESSAGE, SOFTMAX, node, only, same
+from tests.strategies.federation import MESSAGE, SOFTMAX, convict, node, only, same
 
 NODES, CLIP = 6, 0.05
 ECHO = free_rider_mod("echo", partitions=[0])
@@ -58,7 +58,7 @@ def test_the_rider_is_named_and_every_round_is_aggregated(api, kind, action):
     guard = api.guard(private(api, api.strategy(), kind), action=action, seed=0)
     api.run(guard, mods=[ECHO, *clipping(api, kind)], nodes=NODES, rounds=6)
     assert guard.report.free_riders == {node(0)}
-    assert guard.report.notes[NOT_COVERED] == [1, 2, 3, 4, 5, 6]
+    assert guard.report.notes[Note.NOT_COVERED] == [1, 2, 3, 4, 5, 6]
     assert not any("previous model stays" in note for note in guard.report.notes)
 
 
@@ -71,7 +71,7 @@ def test_a_client_left_alone_moves_the_model_no_more_than_the_noise_hides(api, o
     mods = [only(range(1, NODES), faults.spoiling(faults.count(-1)))]
     outcome = api.run(strategy, mods=mods, nodes=NODES, rounds=1)
     assert np.linalg.norm(step(outcome)) == pytest.approx(CLIP / NODES, rel=1e-3)
-    assert (WRONG_ORDER in guard.report.notes) == outside
+    assert (Note.WRONG_ORDER in guard.report.notes) == outside
 
 
 def test_a_wrapper_outside_still_names_a_rider(api):
@@ -135,7 +135,7 @@ def test_a_ban_changes_neither_the_sample_nor_the_accounting():
     )
     wrapper = private(MESSAGE, MESSAGE.strategy(fraction_train=0.5), nodes=4, accountant=accountant)
     guard = FreeRiderGuard(wrapper, action="ban")
-    guard.report.verdicts[node(0)] = "Convicted before."
+    convict(guard, node(0))
     MESSAGE.run(guard, nodes=8, rounds=6)
     assert [release.sample_size for release in releases] == [4] * 6
     assert node(0) not in {entry.node_id for entry in guard.report.entries()}

@@ -1,14 +1,16 @@
-"""What every check is: a round in, and evidence on each update out."""
+"""What a check is: a round in, and evidence on its updates out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from flwr_freerider.detection.evidence import Abstain, Evidence
 from flwr_freerider.detection.round import Round
+from flwr_freerider.state import Stateful
 from flwr_freerider.storage import State
 
-Answer = Sequence[Evidence | None] | Abstain
+# A row of the round with evidence on it, or why the check cannot tell
+Found = Iterator[tuple[int, Evidence] | Abstain]
 Memory = TypeVar("Memory")
 
 
@@ -26,12 +28,8 @@ class Check(ABC):
         return type(self).__name__
 
     @abstractmethod
-    def examine(self, round: Round) -> Answer:
+    def examine(self, round: Round) -> Sequence[Evidence | None] | Abstain:
         """Evidence or None for each of the round's updates, or one `Abstain` for them all."""
-
-    def ask(self, node_id: int) -> int | None:
-        """As `Detector.ask`."""
-        return None
 
     def forget(self, node_id: int) -> None:  # noqa: B027
         """Drop what is kept on a pardoned client."""
@@ -44,25 +42,43 @@ class Check(ABC):
         """Take back what `state` gave."""
 
 
-class CheckWithMemory(Check, Generic[Memory]):
-    """Keeps a small dataclass on each client."""
+class BuiltInCheck(Stateful, ABC):
+    """It yields evidence piece by piece, so an update that it has struck is no witness after."""
 
-    memory: type[Memory]
+    name: str
 
-    def __init__(self) -> None:
-        self._clients: dict[int, Memory] = {}
-
-    def recall(self, round: Round) -> list[Memory]:
-        for node in round.nodes:
-            if node not in self._clients:
-                self._clients[node] = self.memory()
-        return [self._clients[node] for node in round.nodes]
+    @abstractmethod
+    def examine(self, round: Round) -> Found: ...
 
     def forget(self, node_id: int) -> None:
-        self._clients.pop(node_id, None)
+        """Drop what is kept on a pardoned client."""
+
+
+class UsersCheck(BuiltInCheck):
+    def __init__(self, check: Check) -> None:
+        self.name, self._check = check.name, check
+
+    def examine(self, round: Round) -> Found:
+        answer = self._check.examine(round)
+        if isinstance(answer, Abstain):
+            yield answer
+            return
+        answer = list(answer)
+        if len(answer) != len(round) or not all(isinstance(e, Evidence | None) for e in answer):
+            raise TypeError("`examine` must give a PValue, Strike, Abstain or None for each update")
+        yield from ((row, evidence) for row, evidence in enumerate(answer) if evidence)
+
+    def forget(self, node_id: int) -> None:
+        self._check.forget(node_id)
 
     def state(self) -> State:
-        return {"clients": [(node, vars(memory)) for node, memory in self._clients.items()]}
+        return self._check.state()
 
     def restore(self, state: State) -> None:
-        self._clients = {node: self.memory(**saved) for node, saved in state["clients"]}
+        self._check.restore(state)
+
+
+def recall(nodes: list[int], known: dict[int, Memory], blank: Callable[[], Memory]) -> list[Memory]:
+    """What is kept on each of these clients."""
+    known.update({node: blank() for node in nodes if node not in known})
+    return [known[node] for node in nodes]

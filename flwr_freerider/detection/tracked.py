@@ -6,13 +6,15 @@ from dataclasses import replace
 from flwr_freerider.detection.base import Case, Detector, Finding, Update
 from flwr_freerider.detection.standing import Assessment
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.storage import State
+from flwr_freerider.state import Nested, Saved, Stateful
 
 
-class Casebook:
+class TrackedDetector(Stateful):
+    detector: Nested[Detector]  # first, since it may refuse a state
+    _cases: Saved[dict[int, Case]]
+
     def __init__(self, detector: Detector) -> None:
-        self.detector = detector
-        self._cases: dict[int, Case] = {}
+        self.detector, self._cases = detector, {}
 
     def inspect(self, round: int, updates: Sequence[Update]) -> list[Finding]:
         for node_id in [u.node_id for u in updates if u.node_id not in self._cases]:
@@ -39,11 +41,3 @@ class Casebook:
     def forget(self, node_id: int) -> None:
         self._cases.pop(node_id, None)
         self.detector.forget(node_id)
-
-    def state(self) -> State:
-        cases = [vars(case) for case in self._cases.values()]
-        return {"cases": cases, "detector": self.detector.state()}
-
-    def restore(self, state: State) -> None:
-        self.detector.restore(state["detector"])
-        self._cases = {saved["node_id"]: Case(**saved) for saved in state["cases"]}

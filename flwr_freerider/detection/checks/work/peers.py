@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from flwr_freerider.detection.common_knowledge import cut
+from flwr_freerider.detection.checks.work.common_knowledge import cut
 from flwr_freerider.detection.geometry import length
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.storage import State
 
 A_ROUND, UPDATES_KEPT = 16, 64
 WEIGHTS_KEPT, LARGEST_BLOCK, SMALLEST_BLOCK = 24_576, 8_192, 256  # of each update
@@ -18,12 +18,13 @@ FEWEST_TO_THIN, ALIKE = 7, 0.5
 RIDGE = 0.05
 
 
-class Bank:
-    """Recent updates of a few clients. Each array has a row for each update, the latest last."""
+@dataclass
+class RecentUpdates:
+    """Those of a few clients. Each array has a row for each update, the latest last."""
 
-    def __init__(self) -> None:
-        self.nodes, self.rounds = np.empty(0, np.uint64), np.empty(0, int)
-        self.blocks: Weights = {}
+    nodes: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    rounds: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    blocks: Weights = field(default_factory=dict)
 
     def add(self, round: Round, layers: list[Layer], candidates: np.ndarray) -> None:
         # New peers bring new evidence, and one that stays two rounds shows whom it is linked with.
@@ -49,16 +50,6 @@ class Bank:
 
     def forget(self, node_id: int) -> None:
         self._keep(self.nodes != node_id)
-
-    def state(self) -> State:
-        return {"nodes": self.nodes, "rounds": self.rounds, "blocks": list(self.blocks.items())}
-
-    def restore(self, state: State) -> None:
-        self.nodes, self.rounds, self.blocks = (
-            state["nodes"],
-            state["rounds"],
-            dict(state["blocks"]),
-        )
 
     def _keep(self, rows: np.ndarray | slice) -> None:
         self.nodes, self.rounds = self.nodes[rows], self.rounds[rows]

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_freerider.detection import geometry
+from flwr_freerider.detection.chance import SURE, chi_squared_z
 from flwr_freerider.detection.coherence import measure
 from flwr_freerider.detection.evidence import Strike
-from flwr_freerider.detection.geometry import length, ratio, spread_evenly
+from flwr_freerider.detection.geometry import length, ratio, rows_of, spread_evenly
 from flwr_freerider.detection.layer import SINGLE_PRECISION, Layer
 from flwr_freerider.detection.round import Round
 
 PEERS, STEPS = 10, 2
-SIGNAL = 3.5  # z
 DECAY = 0.2  # an update's cosine with the model, negated
 IN_PEERS_SPAN = 0.1  # the least of an honest update's energy
 LOUDEST_FAINT = 4.0  # in honest updates
@@ -40,7 +40,7 @@ class WhiteUpdate:
                 for layer, delta in self.deltas.items()
             ]
         )
-        return geometry.chi_squared_z(terms) > SIGNAL
+        return chi_squared_z(terms) > SURE
 
     def loudness(self, peers: np.ndarray, quantile: float = 0.25) -> float:
         """Its length, in the lengths of the peers' updates: by default, of the smaller ones."""
@@ -52,7 +52,7 @@ class WhiteUpdate:
     def is_faint(self, loudness: float) -> bool:
         """Whether a real update under it would give twice the signal that shows training."""
         weights = sum(layer.weights for layer in self.deltas)
-        needed = 2 * SIGNAL * math.sqrt(2 * (PEERS + STEPS) * len(self.deltas))
+        needed = 2 * SURE * math.sqrt(2 * (PEERS + STEPS) * len(self.deltas))
         return loudness <= min(LOUDEST_FAINT, (IN_PEERS_SPAN * weights / needed) ** 0.5)
 
     def may_be_rounding(self) -> bool:
@@ -70,7 +70,7 @@ def white_updates(round: Round, layers: list[Layer], coherence: np.ndarray) -> l
     among = round.fresh & ~round.received(Strike)
     rows = round.in_any_layer(list(white.values())) & ~trained & among
     found = []
-    for row in np.flatnonzero(rows).tolist():
+    for row in rows_of(rows):
         deltas = {one: one.unit[row] * one.length[row] for one in layers if white[one][row]}
         found.append(WhiteUpdate(row, deltas, coherence[row]))
     return found + _reverting(round, max(layers, key=lambda layer: layer.weights), among & ~rows)
@@ -83,7 +83,7 @@ def white_rests(round: Round, layers: list[Layer], rows: np.ndarray) -> list[Whi
         rests = rest_of(round, layer, rows)
         found = measure(rests.reshape(-1, *layer.shape), layer.sent[rows].reshape(-1, *layer.shape))
         trained |= found.trained & (ratio(length(rests), layer.length[rows]) > layer.rounding[rows])
-        for at in np.flatnonzero(found.white).tolist() if layer in layers else ():
+        for at in rows_of(found.white) if layer in layers else ():
             deltas[at][layer] = rests[at]
     return [
         WhiteUpdate(row, own, 0.0)
@@ -144,7 +144,7 @@ def _reverting(round: Round, layer: Layer, among: np.ndarray) -> list[WhiteUpdat
     for step in round.history.steps(layer.key, as_sent=True)[:1]:
         undone = ratio(-layer.along(step) * layer.length, step @ step)
         rows = among & (abs(undone - 1) < 0.05) & (layer.density > 0.95)
-        for row in np.flatnonzero(rows).tolist():
+        for row in rows_of(rows):
             rest = (layer.unit[row] * layer.length[row] + step).astype(np.float32)
             own = measure(rest.reshape(1, *layer.shape), layer.sent[row].reshape(1, *layer.shape))
             if own.white[0]:

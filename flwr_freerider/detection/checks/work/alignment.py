@@ -8,14 +8,15 @@ import math
 
 import numpy as np
 
-from flwr_freerider.detection.checks.base import Answer, Check
-from flwr_freerider.detection.evidence import Abstain, Aligned, Evidence
+from flwr_freerider.detection.chance import chi_squared_z
+from flwr_freerider.detection.checks.base import Found
+from flwr_freerider.detection.evidence import Aligned
 from flwr_freerider.detection.geometry import (
-    chi_squared_z,
     length,
     orthonormal,
     outside,
     ratio,
+    rows_of,
     spread_evenly,
 )
 from flwr_freerider.detection.round import Round
@@ -26,28 +27,20 @@ MOST_PEERS, VECTOR_WEIGHTS = 12, 256
 MOST_IN_A_ROUND = 4.0  # z
 
 
-class Alignment(Check):
-    name = "alignment"
-
-    def examine(self, round: Round) -> Answer:
-        layers = round.moving_layers
-        partial = round.in_any_layer([(k.density < 0.5) | k.unchanged for k in layers])
-        white = round.in_any_layer([found.white for found in round.coherences.values()])
-        white &= ~round.in_any_layer([found.witness for found in round.coherences.values()])
-        obscure = (partial | white) & (round.standings != Standing.WORKING)
-        peers = np.flatnonzero(round.unsuspected() & ~round.doubted & ~obscure)
-        if not len(peers):
-            return Abstain("no update is plain enough to compare with", routine=True)
-        answer: list[Evidence | None] = [None] * len(round)
-        if not len(rows := np.flatnonzero(round.fresh & obscure)):
-            return answer
-        peers, replayed = spread_evenly(peers, MOST_PEERS), round.replayed()
-        # Any rider could put a global step under its noise, so that is no sign of training.
-        theirs = {False: _changes(round, peers), True: _changes(round, peers, beyond_steps=True)}
-        for row in rows.tolist():
-            z = _z(_own_change(round, row), theirs[not partial[row]])
-            answer[row] = Aligned(-MOST_IN_A_ROUND if replayed[row] else min(z, MOST_IN_A_ROUND))
-        return answer
+def find(round: Round) -> Found:
+    partial = round.in_any_layer([(k.density < 0.5) | k.unchanged for k in round.moving_layers])
+    white = round.in_any_layer([found.white for found in round.coherences.values()])
+    white &= ~round.in_any_layer([found.witness for found in round.coherences.values()])
+    obscure = (partial | white) & (round.standings != Standing.WORKING)
+    peers = spread_evenly(
+        np.flatnonzero(round.unsuspected() & ~round.doubted & ~obscure), MOST_PEERS
+    )
+    rows, replayed = rows_of(round.fresh & obscure) if len(peers) else [], round.replayed()
+    # Any rider could put a global step under its noise, so that is no sign of training.
+    theirs = {kind: _changes(round, peers, beyond_steps=not kind) for kind in set(partial[rows])}
+    for row in rows:
+        z = _z(_own_change(round, row), theirs[partial[row]])
+        yield row, Aligned(-MOST_IN_A_ROUND if replayed[row] else min(z, MOST_IN_A_ROUND))
 
 
 def _changes(round: Round, rows: np.ndarray, *, beyond_steps: bool = False) -> np.ndarray:

@@ -9,9 +9,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from flwr_freerider.detection.batches import in_batches
-from flwr_freerider.detection.mixture import Mixture
-from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.storage import State
+from flwr_freerider.detection.dagmm.mixture import Mixture
+from flwr_freerider.state import Saved, Stateful
 
 HIDDEN, ESTIMATOR, COMPONENTS, DROPOUT = 16, 10, 2, 0.5
 BATCH, LEARNING_RATE = 32, 0.003
@@ -20,7 +19,11 @@ RESOLUTION = np.array([1.0, 0.1, 0.1])
 TINY = 1e-12
 
 
-class Dagmm:
+class Dagmm(Stateful):
+    parameters: Saved[np.ndarray]
+    _moments: Saved[np.ndarray]
+    _steps: Saved[int]
+
     def __init__(self, width: int, extra_features: int, seed: int, zoom: float = 1) -> None:
         self._seed, self._steps, self._resolution = seed, 0, RESOLUTION / zoom
         sizes = [
@@ -62,11 +65,11 @@ class Dagmm:
             rows = rng.permutation(len(x))[:BATCH]
             dropout = (rng.random((len(rows), ESTIMATOR)) > DROPOUT) / (1 - DROPOUT)
             gradient = self.gradient(x[rows], extra[rows], dropout)
-            first, second = self._moments
+            first, second = self._moments = self._moments.copy()  # a saved state may hold it
             first += 0.1 * (gradient - first)
             second += 0.001 * (gradient**2 - second)
             rate = LEARNING_RATE * np.sqrt(1 - 0.999**self._steps) / (1 - 0.9**self._steps)
-            self.parameters -= rate * first / (np.sqrt(second) + 1e-8)
+            self.parameters = self.parameters - rate * first / (np.sqrt(second) + 1e-8)
 
     def gradient(self, x: np.ndarray, extra: np.ndarray, dropout: np.ndarray) -> np.ndarray:
         layers = self.layers()
@@ -94,15 +97,6 @@ class Dagmm:
         by_code = by_code + back(2, code, back(3, decoded, by_rebuilt) * (1 - decoded**2))
         back(0, x, back(1, encoded, by_code) * (1 - encoded**2))
         return np.concatenate(gradients[::-1])
-
-    def state(self) -> State:
-        return {"steps": self._steps, "parameters": self.parameters, "moments": self._moments}
-
-    def restore(self, state: State) -> None:
-        if state["parameters"].shape != self.parameters.shape:
-            raise FreeRiderError("the state was saved with another kind of DAGMM detector")
-        self._steps = state["steps"]
-        self.parameters, self._moments = state["parameters"].copy(), state["moments"].copy()
 
 
 def _dense(layer: np.ndarray, inputs: np.ndarray) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from flwr_freerider.detection.common_knowledge import CommonKnowledge
+from flwr_freerider.detection.checks.work.common_knowledge import CommonKnowledge
+from flwr_freerider.detection.checks.work.peers import RecentUpdates
 from flwr_freerider.detection.geometry import ratio, unit
 from flwr_freerider.detection.layer import Layer
-from flwr_freerider.detection.peers import Bank
 from flwr_freerider.detection.round import Round
 
 RIDGE = 0.005
@@ -16,14 +16,14 @@ class Resemblance:
     """Means over the layers that each client trains, of what is left of the updates.
 
     Attributes:
-        cosines: Of each client's update with each update in the bank.
-        gram: The cosines among the updates in the bank.
+        cosines: Of each client's update with each recent update.
+        gram: The cosines among the recent updates.
         rest: The share of each client's update that was left.
     """
 
-    def __init__(self, round: Round, layers: list[Layer], bank: Bank) -> None:
+    def __init__(self, round: Round, layers: list[Layer], recent: RecentUpdates) -> None:
         weights = [min(layer.weights, LARGEST_WEIGHT) for layer in layers]
-        found, grams = zip(*(_compared(round, layer, bank) for layer in layers), strict=True)
+        found, grams = zip(*(_compared(round, layer, recent) for layer in layers), strict=True)
         own = np.array([~layer.unchanged for layer in layers]) * np.array(weights)[:, None]
         mean = np.einsum("lc,lcp->cp", ratio(own, own.sum(axis=0)), np.array(found))
         self.cosines, self.rest = mean[:, :-1], mean[:, -1]
@@ -40,7 +40,7 @@ class Resemblance:
         return whole, whole - (whole @ basis) @ basis.T
 
 
-def _compared(round: Round, layer: Layer, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
-    known = CommonKnowledge(round.history, layer, bank.columns(layer, round))
-    peers = unit(known.removed(bank.blocks[layer.key].astype(np.float32)))
+def _compared(round: Round, layer: Layer, recent: RecentUpdates) -> tuple[np.ndarray, np.ndarray]:
+    known = CommonKnowledge(round.history, layer, recent.columns(layer, round))
+    peers = unit(known.removed(recent.blocks[layer.key].astype(np.float32)))
     return known.compared(peers), peers @ peers.T

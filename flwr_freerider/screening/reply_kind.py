@@ -1,41 +1,42 @@
 """Telling weights from changes and gradients, which have the very same shapes and types."""
 
+from collections import Counter
+
 import numpy as np
 
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.screening.reply import Reply, is_quorum, shares
 from flwr_freerider.screening.sent import SentModel
-from flwr_freerider.storage import State
+from flwr_freerider.screening.stages import Decision, Read, is_quorum, shares
+from flwr_freerider.state import Saved, Stateful
 
 EXACT = 1e-4  # of a step's energy: what rounding may leave unexplained
 
 
-class Meaning:
+class ReplyKind(Stateful):
     """Weights carry the model that was sent, and the server moves towards their mean.
 
     Changes do neither: the server moves along their mean.
     """
 
-    def __init__(self) -> None:
-        self.known = ""  # "weights" or "changes", once the server's step has shown which
-        self._last: Weights = {}  # samples of the sent model, and of two means of the replies
+    known: Saved[str] = ""  # "weights" or "changes", once the server's step has shown which
+    _last: Saved[Weights]  # samples of the sent model, and of two means of the replies
 
-    def are_weights(self, replies: list[Reply]) -> bool:
+    def __init__(self) -> None:
+        self._last = {}
+
+    def are_weights(self, replies: list[Read]) -> bool:
         if self.known:
             return self.known == "weights"
-        votes = [carries(reply, reply.sent.matrices) for reply in replies]
-        return not votes.count(False) or is_quorum(
-            votes.count(True), len(votes) - votes.count(None)
-        )
+        votes = Counter(carries(one, one.sent.matrices) for one in replies if one.is_usable)
+        return not votes[False] or is_quorum(votes[True], votes[True] + votes[False])
 
-    def remember(self, replies: list[Reply]) -> None:
-        """Note the replies that were aggregated."""
-        self._last = {}
-        if len({reply.sent for reply in replies}) == 1:
-            sent, weights = replies[0].sent, shares(replies)
+    def remember(self, aggregated: list[Decision]) -> None:
+        self._last, replies = {}, [decision.read for decision in aggregated]
+        if len({one.sent for one in replies}) == 1:
+            sent, weights = replies[0].sent, shares(aggregated)
             for key in sent.matrices:
-                if all(key in reply.weights for reply in replies):
-                    rows = np.array([reply.overlaps[key].sample for reply in replies], float)
+                if all(key in one.weights for one in replies):
+                    rows = np.array([one.overlaps[key].sample for one in replies], float)
                     self._last[key] = np.stack([sent.samples[key], weights @ rows, rows.mean(0)])
 
     def follow(self, model: SentModel) -> None:
@@ -59,14 +60,8 @@ class Meaning:
         elif self.known == "changes":
             self.known = ""
 
-    def state(self) -> State:
-        return {"known": self.known, "last": list(self._last.items())}
 
-    def restore(self, state: State) -> None:
-        self.known, self._last = state["known"], dict(state["last"])
-
-
-def carries(reply: Reply, keys: list[str]) -> bool | None:
+def carries(reply: Read, keys: list[str]) -> bool | None:
     """Whether these arrays hold the sent ones. None if that cannot be told: zeros, or an echo."""
     energy, overlap, own, moved = 0.0, 0.0, 0.0, False
     for key in keys:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flwr_freerider.detection.batches import fill, in_batches, serial_blas
-from flwr_freerider.screening.reply import Reply, shares
+from flwr_freerider.detection.chance import LIKELY
+from flwr_freerider.detection.weights import Weights
 from flwr_freerider.screening.sent import Mark, SentModel
-
-DOUBT = 3  # standard errors by which a measured share must differ from the expected one
+from flwr_freerider.screening.stages import Decision, Read, shares
 
 
 class Trace(NamedTuple):
@@ -29,9 +29,9 @@ def without(mark: Mark, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 @serial_blas()
-def measure(sent: SentModel, replies: list[Reply], key: str) -> Trace:
-    """What the replies' mean holds of an array's mark."""
-    mark, weights = sent.marks[key], shares(replies)
+def _measure(sent: SentModel, key: str, replies: list[Read], weights: np.ndarray) -> Trace:
+    """What the replies' weighted mean holds of an array's mark."""
+    mark = sent.marks[key]
     start = sent.arrays[key].take(mark.places)
 
     def sums(rows: slice) -> np.ndarray:
@@ -53,10 +53,22 @@ def measure(sent: SentModel, replies: list[Reply], key: str) -> Trace:
     return Trace(found, error, present)
 
 
-def returned(sent: SentModel, replies: list[Reply]) -> dict[str, Trace]:
+def without_own_marks(reply: Read) -> Weights:
+    """Its weights, less whatever it alone has brought back of the marks."""
+    weights = dict(reply.weights)
+    for key in reply.sent.marks.keys() & weights.keys():
+        mark, share = reply.sent.marks[key], _measure(reply.sent, key, [reply], np.ones(1)).share
+        own = Mark(mark.places, share * mark.offsets)
+        weights[key] = without(own, weights[key], weights[key].dtype)
+    return weights
+
+
+def returned(sent: SentModel, decisions: list[Decision]) -> dict[str, Trace]:
     """Each mark's share is all or none, unless it is measurably between."""
-    holders = {key: [reply for reply in replies if key in reply.weights] for key in sent.marks}
-    found = {key: measure(sent, group, key) for key, group in holders.items() if group}
+    found = {}
+    for key in sent.marks:
+        if holders := [decision for decision in decisions if key in decision.read.weights]:
+            found[key] = _measure(sent, key, [one.read for one in holders], shares(holders))
     found = {key: trace for key, trace in found.items() if math.isfinite(trace.error)}
     if not found:
         return {}
@@ -71,7 +83,7 @@ def returned(sent: SentModel, replies: list[Reply]) -> dict[str, Trace]:
 
 
 def _settled(share: float, error: float, expected: float) -> float:
-    likely = (value for value in (expected, 1.0, 0.0) if abs(share - value) < DOUBT * error)
+    likely = (value for value in (expected, 1.0, 0.0) if abs(share - value) < LIKELY * error)
     return next(likely, float(np.clip(share, 0, 1)))
 
 

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 
 from flwr_freerider.detection.base import Detector, Finding, Update
-from flwr_freerider.detection.dagmm import Dagmm
+from flwr_freerider.detection.dagmm.network import Dagmm
 from flwr_freerider.detection.weights import weight_matrices
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.state import Nested, Saved, Stateful
 from flwr_freerider.storage import State
 
 OFFSET = 0.05  # b in equation 5
@@ -24,7 +25,7 @@ WITH_MEAN, WITHOUT_MEAN = (1.0, 15.0), (10.0, 8.0)
 PAPER_FACTOR = 1.08
 
 
-class DeltaDagmm(Detector):
+class DeltaDagmm(Stateful, Detector):
     """Flags updates whose output layer is unusual. docs/detection.md explains each choice.
 
     Args:
@@ -32,6 +33,11 @@ class DeltaDagmm(Detector):
         extra: The feature that joins the code and the reconstruction errors.
         rule: "paper" is the literal E > 1.08·mean(E), fitted on each round by itself.
     """
+
+    _layer: Saved[str | None]
+    _seed: Saved[int]
+    _window: Saved[np.ndarray]
+    _network: Nested[Dagmm | None] = None
 
     def __init__(
         self,
@@ -45,7 +51,6 @@ class DeltaDagmm(Detector):
         self._treatment, self._extra, self._rule, self._seed = treatment, extra, rule, seed
         self._zoom, self._margin = WITH_MEAN if extra == "mean" else WITHOUT_MEAN
         self._named, self._layer = output_layer, output_layer
-        self._network: Dagmm | None = None
         self._window = np.empty((0, 0))
 
     def inspect(self, updates: Sequence[Update]) -> list[Finding]:
@@ -89,22 +94,12 @@ class DeltaDagmm(Detector):
         parts = [f"{self._extra or 'no'} feature", f"{self._rule} rule"]
         return f"DeltaDagmm ({', '.join(['changes' if self._treatment else 'weights', *parts])})"
 
-    def state(self) -> State:
-        network = self._network.state() if self._network else None
-        return {
-            "layer": self._layer,
-            "window": self._window,
-            "network": network,
-            "seed": self._seed,
-        }
-
     def restore(self, state: State) -> None:
-        network = None
-        if state["network"]:
-            network = self._new_network(state["window"].shape[1], state["seed"])
-            network.restore(state["network"])
-        self._layer, self._window, self._seed = state["layer"], state["window"], state["seed"]
-        self._network = network
+        width = state["window"].shape[1]
+        self._network = self._new_network(width, state["seed"]) if state["network"] else None
+        if self._network and self._network.parameters.shape != state["network"]["parameters"].shape:
+            raise FreeRiderError("the state was saved with another kind of DAGMM detector")
+        super().restore(state)
 
     def _new_network(self, width: int, seed: int) -> Dagmm:
         return Dagmm(width, self._extra is not None, seed, self._zoom)
@@ -178,4 +173,4 @@ def _finding(energy: float, threshold: float) -> Finding:
     if not energy > threshold:
         return Finding(scores=scores)
     figures = f"energy {energy:.3g}, over the limit of {threshold:.3g}"
-    return Finding(True, f"its output layer was unusual ({figures})", scores)
+    return Finding(True, "its output layer was unusual", scores, figures=figures)

@@ -1,0 +1,111 @@
+"""Noise where one round cannot show it, as in a small model.
+
+A client trains on the same data every round, and on data like its peers'. So its updates resemble
+its own last one, or theirs. Noise resembles neither, and over the rounds that adds up to a
+difference that few weights can show.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flwr_freerider.detection.chance import z_for
+from flwr_freerider.detection.checks.base import Found, recall
+from flwr_freerider.detection.evidence import Abstain, Evidence, NoTraining, Strike, excused
+from flwr_freerider.detection.geometry import length, outside, rows_of, unit
+from flwr_freerider.detection.reasons import BlindSpot, Excuse, Sign
+from flwr_freerider.detection.round import Round
+
+# Each likeness is a z for noise, summed over a client's rounds.
+CHANCE, SHOWN, EXPECTED = z_for(1 / 160), z_for(1 / 30_000), 10.0
+FEWEST_ROUNDS, FEWEST_WITNESSES = 5, 2
+LOUD, LOUD_ROUNDS = 2.0, 8
+EXCUSED_ROUNDS = 60
+SIGNS = Sign.NOISE, Sign.STEP_AND_NOISE
+
+
+@dataclass
+class Trail:
+    """Each sum is kept twice: for the whole update, and for its rest beyond the last step."""
+
+    last: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
+    rounds: int = 0
+    likeness: np.ndarray = field(default_factory=lambda: np.zeros((2, 2)))  # to itself, to peers
+    expected: np.ndarray = field(default_factory=lambda: np.zeros((2, 2)))  # had it trained
+    loud_rounds: int = 0
+    excused_until: int = 0  # a round, after it showed a pattern or sent loud noise
+
+    def z(self, sums: np.ndarray) -> np.ndarray:
+        return np.asarray(sums / math.sqrt(max(1, self.rounds)))
+
+
+def find(round: Round, known: dict[int, Trail]) -> Found:
+    trails, views = recall(round.nodes, known, Trail), _views(round)
+    sizes, directions = length(views), unit(views)
+    likeness = _likeness(directions, trails, round.unsuspected())
+    for row in rows_of(round.fresh):
+        trail = trails[row]
+        trail.last, trail.rounds = directions[row].astype(np.float16), trail.rounds + 1
+        trail.likeness = trail.likeness + likeness[row]
+    z = np.array([abs(trail.z(trail.likeness)).max(axis=1) for trail in trails])
+    round.show("persistence", z.min(axis=1))
+    witnesses = round.unsuspected() & (z.min(axis=1) > SHOWN)
+    for row in rows_of(witnesses & (abs(likeness[:, 1]).max(axis=1) > CHANCE)):
+        trails[row].excused_until = round.number + EXCUSED_ROUNDS
+    if witnesses.sum() < FEWEST_WITNESSES or not round.are_enough(witnesses):
+        young = max(trail.rounds for trail in trails) < FEWEST_ROUNDS
+        yield Abstain(BlindSpot.NO_PATTERN, routine=young)
+        return
+
+    # Other weights in each round would hide a pattern, so a sparse update is not judged.
+    changed = sum(layer.density * layer.weights for layer in round.moving_layers)
+    dense = 2 * changed > sum(layer.weights for layer in round.moving_layers)
+    loud = (z[:, 0] < CHANCE) & (sizes[:, 0] > LOUD * sizes[witnesses, 0].max())
+    for row in rows_of(round.fresh & dense & ~witnesses):
+        trail = trails[row]
+        trail.loud_rounds = trail.loud_rounds + 1 if loud[row] else 0
+        if trail.loud_rounds >= LOUD_ROUNDS:
+            trail.excused_until = round.number + EXCUSED_ROUNDS
+        # More data means less of a pattern of one's own, so small peers are no measure.
+        peers = witnesses & (round.examples >= round.examples[row] / 2)
+        if peers.sum() >= FEWEST_WITNESSES:
+            faint = sizes[row] <= np.quantile(sizes[peers], 0.25, axis=0)
+            # Under privacy noise, fewer examples leave a fainter pattern.
+            scale = np.minimum(round.examples[row] / round.examples[peers], 1) ** 0.5
+            level = np.quantile(likeness[peers] * scale[:, None, None], 0.25, axis=0)
+            trail.expected = trail.expected + level * faint[:, None]
+            if evidence := _judge(round, trail, (z[row] < CHANCE) & faint):
+                yield row, evidence
+
+
+def _judge(round: Round, trail: Trail, is_noise: np.ndarray) -> Evidence | None:
+    expected, is_excused = trail.z(trail.expected).max(axis=1), round.number <= trail.excused_until
+    views = rows_of(is_noise & (expected > EXPECTED))
+    if trail.rounds < FEWEST_ROUNDS or not views:
+        return NoTraining() if is_noise[1] and expected[1] > SHOWN and not is_excused else None
+    view = views[0]
+    if is_excused:
+        return excused(SIGNS[view], Excuse.TRAINED_BEFORE)
+    figures = (
+        f"over {trail.rounds} rounds, likeness z = {trail.z(trail.likeness)[view].max():z.1f}, "
+        f"where its peers' training gives {expected[view]:.0f}"
+    )
+    return Strike(SIGNS[view], figures)
+
+
+def _views(round: Round) -> np.ndarray:
+    steps = [(round.history.steps(one.key, as_sent=True), at) for one, at in round.sampled]
+    step = np.hstack([taken[0][at] if taken else np.zeros(len(at)) for taken, at in steps])
+    return np.stack([round.sample, outside(round.sample, unit(step)[None])], axis=1)
+
+
+def _likeness(directions: np.ndarray, trails: list[Trail], peers: np.ndarray) -> np.ndarray:
+    """By client, view, and whether to its own last update or to the others' of this round."""
+    lasts = [
+        t.last if t.last.shape == d.shape else 0 * d
+        for t, d in zip(trails, directions, strict=True)
+    ]
+    own = directions * peers[:, None, None]
+    references = np.stack([np.array(lasts, float), unit(own.sum(axis=0) - own)], axis=2)
+    return np.asarray(np.vecdot(directions[:, :, None], references) * directions.shape[2] ** 0.5)

@@ -1,0 +1,101 @@
+"""`guard.report`: what the guard had found at the moment that it was read."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, NoReturn
+
+from flwr_freerider.detection.standing import Standing, WorkScore
+from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.events import Pardoned
+from flwr_freerider.report.entry import CheckTally, DrillResult, Entry
+from flwr_freerider.report.packed import PackedLedger
+from flwr_freerider.storage import State
+
+
+class ReadOnly(dict[Any, Any]):
+    """Unlike a mapping proxy, it can be pickled and written as JSON."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise FreeRiderError("a report is read-only: use guard.pardon, or the option names=")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+
+@dataclass(frozen=True)
+class Report:
+    """A read-only snapshot. Read `guard.report` again for a newer one.
+
+    Attributes:
+        entries: Gives the scores, flags and reasons of one round, or of all in order.
+        verdicts: For each convicted node, a reason that could be sent to its owner.
+        names: Optional names for nodes, which every view shows.
+        notes: What could not be tested or aggregated, with the rounds in which that was so.
+        standings: Each node that has been asked to train.
+        reasons: For each node that is not convicted, the reason for its standing.
+        work: Each node's work score with its standard error, where the model gives one.
+        checks: For each of the detector's checks, how often it ran and why it abstained.
+        excuses: How many replies each excuse covered.
+        drill: With `drill=True`, how each attack's decoy has fared.
+        pardons: Every pardon, with its round and reason.
+        rounds: Those that have entries.
+        config: The options that the page shows.
+    """
+
+    entries: Callable[..., Iterator[Entry]] = field(default=PackedLedger().entries, repr=False)
+    verdicts: Mapping[int, str] = field(default_factory=dict)
+    names: Mapping[int, str] = field(default_factory=dict)
+    notes: Mapping[str, list[int]] = field(default_factory=dict)
+    standings: Mapping[int, Standing] = field(default_factory=dict)
+    reasons: Mapping[int, str] = field(default_factory=dict)
+    work: Mapping[int, WorkScore] = field(default_factory=dict)
+    checks: Mapping[str, CheckTally] = field(default_factory=dict)
+    excuses: Mapping[str, int] = field(default_factory=dict)
+    drill: Mapping[str, DrillResult] = field(default_factory=dict)
+    pardons: Sequence[Pardoned] = ()
+    rounds: Sequence[int] = ()
+    config: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        vars(self).update({k: ReadOnly(v) for k, v in vars(self).items() if isinstance(v, dict)})
+
+    @property
+    def free_riders(self) -> set[int]:
+        return set(self.verdicts)
+
+    def write_html(self, path: str | PathLike[str]) -> None:
+        """Write a page that explains the verdicts and needs no network."""
+        from flwr_freerider.report.html import write_html
+        from flwr_freerider.report.view import RunView
+
+        write_html(RunView(**vars(self)), Path(path))
+
+    def write_csv(self, path: str | PathLike[str]) -> None:
+        """Write the ledger for a spreadsheet."""
+        from flwr_freerider.report.spreadsheet import write_csv
+        from flwr_freerider.report.view import RunView
+
+        write_csv(RunView(**vars(self)), Path(path))
+
+    def summary(self) -> State:
+        """Its part of summary.json. Node ids are text, as JSON readers round 64-bit numbers."""
+        by_node: dict[str, Mapping[int, Any]] = {
+            "verdicts": self.verdicts,
+            "standings": self.standings,
+            "reasons": self.reasons,
+            "work": {node: work._asdict() for node, work in self.work.items()},
+            "names": self.names,
+        }
+        return {
+            **{key: {str(n): value for n, value in one.items()} for key, one in by_node.items()},
+            "checks": {name: vars(tally) for name, tally in self.checks.items()},
+            "excuses": dict(self.excuses),
+            "drill": {name: vars(result) for name, result in self.drill.items()},
+            "pardons": [vars(one) | {"node_id": str(one.node_id)} for one in self.pardons],
+            "notes": dict(self.notes),
+        }

@@ -1,0 +1,153 @@
+"""What is wrong with a reply, and what the guard could not do, as typed values with their words."""
+
+import reprlib
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum
+
+
+class Problem(Enum):
+    ERROR = "it reported an error: {detail}"
+    NO_REPLY = "no reply came"
+    NO_ANSWER = "no reply came to the damaged model that it was sent"
+    UNASKED = "nobody asked for it"
+    SECOND_REPLY = "it is the node's second reply in this round"
+    STALE = "it answers no message sent to this node in this round"
+
+    NO_MODEL = "it does not hold exactly one model"
+    MISNAMED = "its records are not named as the other replies' are"
+    ABSENT = "it lacks the array {key}"
+    UNKNOWN = "it has the unknown array {key}"
+    UNREADABLE = "its array {key} {detail}"
+    SHAPE = "its array {key} has shape {detail}"
+    TYPE = "its array {key} has {detail}"
+    NON_FINITE = "its array {key} holds {detail}"
+    TOO_LARGE = "its array {key} has values far too large (norm {detail})"
+    UNDECODED = "decode {detail}"
+    OTHER_FORM = "its arrays are not of the form that the other replies' are"
+    OUTVOTED = "the strategy failed on it, and most replies have another form"
+
+    NO_COUNT = "it has no count of examples"
+    BAD_COUNT = "its count of examples is {detail}"
+    BAD_METRIC = "its {key} is {detail}"
+    LACKING = "it lacks the {detail} that most replies have"
+
+    SURPLUS = "its extra {detail} was left out"
+    CONVERTED = "its {detail[0]} arrays were converted to {detail[1]}"
+    COUNT_CUT = "its count of {detail[0]:g} examples was cut to {detail[1]:g}"
+    COUNT_EVENED = "its count was set to {detail:g}, as privacy accounting needs"
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Replies with equal remarks have the same form, whatever the details."""
+
+    problem: Problem
+    key: str = ""
+    detail: object = field(default="", compare=False)
+    shape: tuple[int, ...] | None = None
+
+    def __str__(self) -> str:
+        """
+        >>> print(Remark(Problem.ABSENT, "head"))
+        it lacks the array 'head'
+        """
+        return self.problem.value.format(key=quoted(self.key), detail=self.detail)
+
+
+class Note(StrEnum):
+    """These hold round after round, so the log has each only once."""
+
+    NO_WEIGHTS = (
+        "Nobody was judged: detection needs floating-point weights that all clients are sent, "
+        "which tree models, ciphertext and other serialised objects are not. No option changes "
+        "that."
+    )
+    NOT_WEIGHTS = (
+        "Nobody was judged: the replies do not build on the model that was sent. If they are "
+        "changes or gradients, set decode=from_changes or decode=from_gradients(learning_rate)."
+    )
+    UNCOMPARABLE = (
+        "Replies were not judged: what they train has no counterpart in the model that was sent. "
+        "If clients send a code or a part of their weights, say how to read it with decode=."
+    )
+    UNDECODED = (
+        "Replies were not judged: decode= failed on them. Their entries in the ledger say how."
+    )
+    SECOND = "A node's further replies in one round were not judged: only its newest one is."
+    UNMATCHED = (
+        "Some replies were not judged: they answer no message that the guard has seen. Make "
+        "training messages with the guard's own configure_train or configure_fit."
+    )
+    SECURE_AGGREGATION = (
+        "Nobody was judged or left out: under secure aggregation the server sees only the sum of "
+        "the updates."
+    )
+    FORGOTTEN = (
+        "Some arrays are no longer marked, so replay in them is not caught: clients do not bring "
+        "the marks back, as when they solve to convergence or keep a layer local. Nothing needs "
+        "setting."
+    )
+    CANNOT_ASK = (
+        "Idle clients contribute nothing, and cannot be convicted here: the guard may not send the "
+        "damaged model that tells an honest pause from riding. require_work=True names them."
+    )
+    NEEDS_ANSWERS = (
+        "The strategy failed without the replies of the clients that were sent a damaged model, so "
+        "no more of those are sent."
+    )
+    NEEDS_ALL = (
+        "The strategy failed without the replies that the guard had left out, so it was given them "
+        "all. Let it aggregate fewer replies, or they cannot be kept out."
+    )
+    NOT_COVERED = (
+        "Under differential privacy the model goes out with no watermark, and each reply that is "
+        "left out is replaced by a zero update, so the noise keeps its strength. The guard's "
+        "decisions, counts and report are made from updates without that noise, and the privacy "
+        "guarantee does not cover them."
+    )
+    WRONG_ORDER = (
+        "The differential-privacy wrapper is outside the guard, so it reads replies before they "
+        "are checked, and no silent client can be asked. Wrap the guard around it instead."
+    )
+
+
+ONLY_ERRORS = "No reply came that was not an error."
+
+
+class Loss(Enum):
+    """Why a round has no result."""
+
+    NOTHING_USABLE = "No usable reply was left, so {lost}."
+    TOO_FEW = "Too few replies were left, so {lost}."
+    FAILED = "Aggregation failed, so {lost}. {detail}"
+    INCOMPLETE = "The aggregate lacked {detail}, so {lost}."
+    NOT_FINITE = "The aggregate was not finite, so {lost}."
+
+
+def lost_round(loss: Loss, phase: str, detail: str = "") -> str:
+    lost = "the previous model stays" if phase == "train" else "there is no evaluation"
+    return loss.value.format(lost=lost, detail=detail)
+
+
+def detector_failed(error: Exception) -> str:
+    return (
+        f"Nobody was judged: the detector failed on this model with {described(error)}. Please "
+        "report this as a bug."
+    )
+
+
+def why_unjudged(cause: Remark | str) -> str:
+    return f"Its latest reply was not read: {cause}." if isinstance(cause, Remark) else cause
+
+
+def described(error: Exception) -> str:
+    return f"{type(error).__name__}: {quoted(str(error))}"
+
+
+_short = reprlib.Repr()
+_short.maxstring = 120
+
+
+def quoted(text: object) -> str:
+    """A client's text, short and with control characters escaped, fit for a log."""
+    return _short.repr(text)

@@ -1,0 +1,118 @@
+"""Keeping what the rounds have shown, of which the report is a snapshot."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from logging import getLogger
+
+from flwr_freerider.detection.evidence import Abstain
+from flwr_freerider.detection.standing import Assessment, Standing
+from flwr_freerider.events import Pardoned
+from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Phase
+from flwr_freerider.report.packed import PackedLedger
+from flwr_freerider.report.snapshot import Report
+from flwr_freerider.screening.reasons import why_unjudged
+from flwr_freerider.screening.stages import Decision, Judged
+from flwr_freerider.state import Saved, Stateful
+from flwr_freerider.storage import State
+
+ROUNDS_NOTED = 50
+
+
+class Recorder(Stateful):
+    round: Saved[int] = 0
+    assessments: Saved[dict[int, Assessment]]
+    names: Saved[dict[int, str]]
+    notes: Saved[dict[str, list[int]]]
+    drill: Saved[dict[str, DrillResult]]
+    pardons: Saved[list[Pardoned]]
+    ledger: Saved[PackedLedger] = PackedLedger()
+    _checks: Saved[dict[str, CheckTally]]
+    _excuses: Saved[dict[str, int]]
+
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self.assessments, self.names, self.notes, self.drill = {}, dict(names), {}, {}
+        self.pardons, self._checks, self._excuses = [], {}, {}
+
+    def restore(self, state: State) -> None:
+        """New names replace saved ones, and a drill that is new begins."""
+        names, drill = self.names, self.drill
+        super().restore(state)
+        self.names, self.drill = self.names | names, drill | self.drill
+
+    def standing(self, node_id: int) -> Standing:
+        known = self.assessments.get(node_id)
+        return known.standing if known else Standing.UNDECIDED
+
+    def having(self, standing: Standing) -> set[int]:
+        return {node for node, one in self.assessments.items() if one.standing == standing}
+
+    def note(self, text: str, *, repeat: bool = False) -> None:
+        """The log has a note only once, unless it is to be repeated."""
+        rounds = self.notes.get(text, [])
+        if repeat or not rounds:
+            getLogger("flwr").warning("Round %d: %s", self.round, text)
+        if self.round not in rounds:
+            self.notes[str(text)] = [*rounds[: ROUNDS_NOTED - 1], self.round]
+
+    def add_standings(self, replies: Sequence[Judged]) -> None:
+        """A client whose reply is missing keeps its standing, as a convicted one does."""
+        assessed = {one.read.node_id: one.assessment for one in replies if one.assessment}
+        for one in replies:
+            node, cause = one.read.node_id, one.unjudged
+            if cause and isinstance(cause, str):
+                self.note(cause)
+            if one.read.reply.error:
+                self.assessments.setdefault(node, Assessment())
+            elif cause and self.standing(node) != Standing.CONVICTED:
+                self.assessments[node] = Assessment(Standing.UNJUDGED, why_unjudged(cause))
+        self.assessments |= assessed
+
+    def add_checks(self, abstentions: Mapping[str, Abstain | None]) -> None:
+        for name, abstention in abstentions.items():
+            tally = self._checks.get(name, CheckTally())
+            self._checks[name] = tally.added(abstention.reason if abstention else "")
+
+    def add_entries(
+        self, phase: Phase, decisions: Sequence[Decision], judged: Sequence[Judged]
+    ) -> list[Entry]:
+        findings, entries = {one.read: one.finding for one in judged}, []
+        for decision in decisions:
+            node, finding = decision.read.node_id, findings[decision.read]
+            seen = [finding.reason] if finding.flagged or finding.excuse else []
+            entry = Entry(
+                self.round,
+                node,
+                phase,
+                decision.status,
+                finding.flagged,
+                self.standing(node) == Standing.CONVICTED,
+                "; ".join([*seen, *map(str, decision.remarks)]),
+                {name: float(f"{score:z.5g}") for name, score in finding.scores.items()},
+                self.standing(node).value,
+                str(finding.excuse),
+                finding.figures,
+            )
+            entries += [entry] if phase == "train" or decision.remarks else []
+        self._excuses = Counter(self._excuses) + Counter(e.excuse for e in entries if e.excuse)
+        self.ledger = self.ledger.added(entries)
+        return entries
+
+    def snapshot(self, config: Mapping[str, object]) -> Report:
+        known, convicted = self.assessments, self.having(Standing.CONVICTED)
+        return Report(
+            self.ledger.entries,
+            verdicts={node: known[node].reason for node in sorted(convicted)},
+            names=self.names,
+            notes={text: list(rounds) for text, rounds in self.notes.items()},
+            standings={node: one.standing for node, one in known.items()},
+            reasons={
+                n: one.reason for n, one in known.items() if one.reason and n not in convicted
+            },
+            work={node: one.work for node, one in known.items() if one.work},
+            checks=self._checks,
+            excuses=self._excuses,
+            drill=self.drill,
+            pardons=list(self.pardons),
+            rounds=sorted({round for round, _ in self.ledger.pages}),
+            config=config,
+        )
