@@ -1,0 +1,1 @@
+"""Shares of contribution, beside retraining, rival measures and cheats."""
