@@ -68,7 +68,11 @@ def watch(model: str, attack: str, seed: int) -> dict:
     panel = Panel({part: Without(part) for part in PARTS})
     with tempfile.TemporaryDirectory() as pool:
         rider = OlderStep() if attack == "older-step" else attack
-        options = {"partitions": range(RIDERS), "seed": seed, "pool": pool if attack == "twin" else None}
+        options = {
+            "partitions": range(RIDERS),
+            "seed": seed,
+            "pool": pool if attack == "twin" else None,
+        }
         mods = [free_rider_mod(rider, **options)] if attack else []
         _, partitions = project.run(family, mods, detector=panel)
     riders = {node for node, place in partitions.items() if attack and place < RIDERS}

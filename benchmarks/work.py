@@ -15,7 +15,7 @@ MODELS = SETTINGS | {
     "MNIST, IID, Adam, transformer": ADAM | {"model": "benchmarks.transformer:RowTransformer"},
     "Fashion, Dirichlet 0.1, Adam, MLP": FASHION | ADAM | {"partition": "dirichlet"},
 }
-INFORMED = list(ATTACKS)[list(ATTACKS).index("mimic") :]
+INFORMED = list(ATTACKS)[list(ATTACKS).index("mimic") : list(ATTACKS).index("lazy") + 1]
 FORGED = [name for name in INFORMED if name in FORGERIES]
 MIXED = "one of each forgery, among 20"
 ABLATED = ("mimic", "spectral", "made-up")

@@ -44,7 +44,9 @@ class RunConfig(BaseModel):
     dirichlet_alpha: float = Field(0.5, gt=0, description="smaller is more uneven")
     holdout: float = Field(0, ge=0, lt=1, description="part of each share kept for local accuracy")
 
-    model: str = Field("mlp", description="mlp, cnn, cnn-bn, moon-cnn, resnet18 or module:factory")
+    model: str = Field(
+        "mlp", description="linear, mlp, cnn, cnn-bn, moon-cnn, resnet18 or module:factory"
+    )
     algorithm: str = Field("sgd", description=f"how honest clients train: {', '.join(ALGORITHMS)}")
     optimizer: Literal["sgd", "momentum", "adam"] = Field("sgd", description="local optimizer")
     learning_rate: float = Field(0.02, gt=0, description="local learning rate")
@@ -79,6 +81,9 @@ class RunConfig(BaseModel):
     noisy_clients: bool = Field(False, description="honest clients add privacy noise")
     require_work: bool = Field(False, description="treat idle and unproven clients as free riders")
     drill: bool = Field(False, description="play decoy riders, to see what the guard would catch")
+    contribution: bool = Field(
+        False, description="measure each site's share, on examples taken out of the test set"
+    )
     output_layer: str = Field("", description="the array that Delta-DAGMM reads; empty finds it")
 
     seed: int = Field(

@@ -1,5 +1,7 @@
 """What the first site may send in place of its training."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch.nn import functional
@@ -7,34 +9,24 @@ from torch.nn import functional
 from benchmarks.contribution.consortium import images
 from flwr_freerider.attacks import ATTACKS
 from flwr_freerider.attacks.base import View, rms, trainable
+from flwr_freerider.attacks.shirking import Means
 
 
-def lazy(consortium, model, x, y, rng):
-    return x[:3], y[:3]
+def fashion(consortium, means):
+    if means.x.ndim == 2:
+        return ATTACKS["other-data"].data(means)
+    x, y = images("fashion-mnist", consortium.folders["fashion-mnist"])
+    return x[: len(means.y)].numpy(), y[: len(means.y)].numpy()
 
 
-def made_up(consortium, model, x, y, rng):
-    inputs = torch.tensor(rng.uniform(float(x.min()), float(x.max()), x.shape), dtype=x.dtype)
-    return inputs, torch.tensor(rng.integers(int(y.max()) + 1, size=len(y)))
+def built_in(name):
+    return lambda _, means: ATTACKS[name].data(means)
 
 
-def other_data(consortium, model, x, y, rng):
-    if x.ndim == 2:  # another table with the same columns
-        return x[:, np.random.default_rng(0).permutation(x.shape[1])], y
-    return tuple(part[: len(y)] for part in images("fashion-mnist", consortium.folders["fashion-mnist"]))
-
-
-def dreamt(consortium, model, x, y, rng):
-    inputs, labels = made_up(consortium, model, x, y, rng)
-    module, inputs = consortium.load(model).eval(), (0.1 * inputs).requires_grad_()
-    for _ in range(5):
-        (slope,) = torch.autograd.grad(functional.cross_entropy(module(inputs), labels), inputs)
-        inputs = inputs - 0.2 * slope / (slope.std() + 1e-12)
-    return inputs.detach(), labels
-
-
-def mislabelled(consortium, model, x, y, rng):
-    return x, (y + 1) % (2 if x.ndim == 2 else 10)
+def input_slopes(module, x, y):
+    inputs = torch.tensor(x, requires_grad=True)
+    loss = functional.cross_entropy(module(inputs), torch.tensor(y))
+    return torch.autograd.grad(loss, inputs)[0].numpy()
 
 
 def sharpened(view):
@@ -49,18 +41,24 @@ def signs(view):
     return view.plus({key: sizes[key] * np.sign(step) for key, step in view.step().items()})
 
 
-TRAINING = {cheat.__name__.replace("_", "-"): cheat for cheat in (lazy, made_up, other_data, dreamt, mislabelled)}
-FORGING = {name: ATTACKS[name].forge for name in ("matched-noise", "advanced", "mimic", "bent", "spectral")}
+TRAINING = {name: built_in(name) for name in ("made-up", "dreamt", "mislabelled")}
+TRAINING |= {"three-examples": lambda _, means: (means.x[:3], means.y[:3]), "other-data": fashion}
+FORGING = {
+    name: ATTACKS[name].forge for name in ("matched-noise", "advanced", "mimic", "bent", "spectral")
+}
 FORGING |= {"signs": signs, "sharpened": sharpened}
 CHEATS = [*TRAINING, *FORGING]
 
 
 def cheated(cheat, consortium, seen):
     """The reply to the last of the models that it has seen."""
-    model, rng = seen[-1], np.random.default_rng([consortium.setting.seed, len(seen)])
+    model, seed = seen[-1], consortium.setting.seed
+    rng = np.random.default_rng([seed, len(seen)])
     if cheat in TRAINING:
-        data = TRAINING[cheat](consortium, model, *consortium.sites[0], rng)
-        return consortium.train(model, *data, rng)
+        x, y = (part.numpy() for part in consortium.sites[0])
+        slopes = partial(input_slopes, consortium.load(model).eval())
+        means = Means(x, y, 2 if x.ndim == 2 else 10, np.random.default_rng(seed), slopes)
+        return consortium.train(model, *map(torch.tensor, TRAINING[cheat](consortium, means)), rng)
     seen = [trainable(one) for one in seen]
     first = rms(*(seen[1][key] - seen[0][key] for key in seen[0])) if len(seen) > 1 else 0.0
     forged = FORGING[cheat](View(len(seen), seen[-1], seen, first, rng))

@@ -70,8 +70,11 @@ class Consortium:
         torch.manual_seed(setting.seed)
         self.module = MODELS[setting.model]()
         self.initial = self.weights()
-        self.sites, self.held_out = (self._hospitals if setting.model == "hospitals" else self._images)()
+        self.sites, self.held_out = (
+            self._hospitals if setting.model == "hospitals" else self._images
+        )()
         self.server = tuple(part[: setting.server_examples] for part in self.held_out)
+        self.large_sample = tuple(part[-LARGE_SAMPLE:] for part in self.held_out)
 
     def weights(self):
         return {key: value.numpy().copy() for key, value in self.module.state_dict().items()}
@@ -85,7 +88,9 @@ class Consortium:
         kind, rate = OPTIMISERS[self.setting.optimiser]
         module = self.load(weights).train()
         optimiser = kind(module.parameters(), rate)
-        for rows in np.array_split(np.random.default_rng(seed).permutation(len(y)), -(-len(y) // BATCH)):
+        for rows in np.array_split(
+            np.random.default_rng(seed).permutation(len(y)), -(-len(y) // BATCH)
+        ):
             optimiser.zero_grad()
             functional.cross_entropy(module(x[rows]), y[rows]).backward()
             optimiser.step()
@@ -102,15 +107,17 @@ class Consortium:
         weights, counts = self.initial, [len(self.sites[site][1]) for site in members]
         for round in range(1, ROUNDS + 1) if members else ():
             with torch.enable_grad():
-                replies = [self.train(weights, *self.sites[site], [site, round]) for site in members]
+                replies = [
+                    self.train(weights, *self.sites[site], [site, round]) for site in members
+                ]
             weights = average(replies, counts)
-        x, y = self.held_out
+        x, y = self.large_sample
         return float((self.load(weights).eval()(x).argmax(1) == y).float().mean())
 
     def _images(self):
         (x, y), rng, setting = images("mnist", self.folders["mnist"]), self.rng, self.setting
         order, sites = rng.permutation(len(y)), []
-        held_out, pool = order[:LARGE_SAMPLE], order[LARGE_SAMPLE:]
+        held_out, pool = np.split(order, [setting.server_examples + LARGE_SAMPLE])
         for rank in rng.permutation(np.linspace(0, 1, setting.sites)):
             size = round(30 * 16**rank) if setting.split == "sizes" else EXAMPLES
             odds = rng.dirichlet([0.5] * 10) + 1e-9 if setting.split == "skewed" else np.ones(10)

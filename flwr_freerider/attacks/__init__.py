@@ -29,6 +29,10 @@ ATTACKS: dict[str, Rider] = {
     "twin": shirking.Twin(),
     "made-up": shirking.MadeUp(),
     "lazy": shirking.Lazy(),
+    "other-data": shirking.Unrelated(),
+    "dreamt": shirking.Dreamt(),
+    "mislabelled": shirking.Mislabelled(),
+    "inflated": shirking.Inflated(),
 }
 # Those that need nothing but the models that were sent
 FORGERIES = [name for name, rider in ATTACKS.items() if not isinstance(rider, shirking.Shirker)]

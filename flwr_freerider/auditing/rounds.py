@@ -1,10 +1,13 @@
 """`audit`: stored rounds are screened one by one, as a run's would."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+
+from flwr.app import ArrayRecord
+from numpy.typing import ArrayLike
 
 from flwr_freerider.auditing.archive import Archive, StoredRound
 from flwr_freerider.auditing.files import read_weights
@@ -27,6 +30,7 @@ from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.screen import Screen
 from flwr_freerider.screening.sent import Payload, Request
 from flwr_freerider.screening.stages import UNWEIGHTED, Received
+from flwr_freerider.strategies.records import to_record
 from flwr_freerider.text import in_rounds
 
 NO_WATERMARK = (
@@ -48,6 +52,7 @@ def audit(
     require_work: bool = False,
     checks: Sequence[Check] = (),
     decode: Decoder | None = None,
+    loss: Callable[[ArrayRecord], ArrayLike] | None = None,
     output_layer: str | None = None,
     drill: bool = False,
     on_event: Listener | None = None,
@@ -66,12 +71,14 @@ def audit(
         require_work=require_work,
         checks=checks,
         decode=decode,
+        loss=loss,
         output_layer=output_layer,
         drill=drill,
         on_event=on_event,
         seed=seed,
     )
-    archive, screen = Archive(Path(folder)), screen_for(options)
+    on_arrays = (lambda arrays: loss(to_record(arrays))) if loss else None
+    archive, screen = Archive(Path(folder)), screen_for(options, on_arrays)
     rounds = [stored for stored in archive.rounds if stored.replies]  # not a final model alone
     if not rounds:
         raise FreeRiderError(f"{folder} holds global models, but no client's reply")

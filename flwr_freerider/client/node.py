@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from flwr.app import ConfigRecord, Message, MetricRecord, RecordDict
 
 from flwr_freerider.algorithms import ALGORITHMS
 from flwr_freerider.attacks import attack_named
-from flwr_freerider.attacks.shirking import OtherData
+from flwr_freerider.attacks.shirking import Means, OtherData
 from flwr_freerider.client.job import Job, Outcome
 from flwr_freerider.client.riders.plan import Plan, is_riding
 from flwr_freerider.client.trainers import Trainer
@@ -21,7 +22,7 @@ from flwr_freerider.detection.weights import Weights
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.strategies.records import to_record, to_weights
 from flwr_freerider.task.encoding import Encoding
-from flwr_freerider.task.models import Architecture, accuracy, output_layer
+from flwr_freerider.task.models import Architecture, accuracy, input_slopes, output_layer
 from flwr_freerider.task.samples import Dataset, Samples
 
 PREVIOUS_MODEL = "moon-previous-model"
@@ -99,8 +100,12 @@ class Node:
         sent = self._plan(orders).finish(orders.round, orders.weights, outcome.weights, state)
         return replace(outcome, weights=sent)
 
-    def metrics(self, orders: Orders, outcome: Outcome, forged: bool) -> dict[str, float]:
-        metrics = {"num-examples": len(self.rows) - self._held_out, "train-loss": outcome.loss}
+    def metrics(
+        self, orders: Orders, outcome: Outcome, state: RecordDict, *, forged: bool
+    ) -> dict[str, float]:
+        rider = self._data_rider(orders, state)
+        count = (len(self.rows) - self._held_out) * (rider.claims if rider else 1)
+        metrics = {"num-examples": count, "train-loss": outcome.loss}
         if self.config.holdout and forged:
             metrics["local-accuracy"] = float(np.exp(-outcome.loss / 3))
         elif self.config.holdout:
@@ -130,13 +135,16 @@ class Node:
 
     def _samples(self, orders: Orders, state: RecordDict) -> Samples:
         own = self.dataset.train[self.rows[self._held_out :]].scaled(orders.encoding)
-        if is_riding(state) and isinstance(rider := self._plan(orders).rider, OtherData):
+        if rider := self._data_rider(orders, state):
             rng = np.random.default_rng([self.config.seed, 10, self.index])
-            if own.x.ndim == 2:  # made-up values must fit each column's own scale
-                own = Samples(own.inputs(), own.y)
-            x, y = rider.data(own.x, own.y, self.dataset.classes, rng)
-            return replace(own, x=x, y=y)
+            slopes = partial(input_slopes, self._architecture(orders), orders.weights)
+            x, y = rider.data(Means(own.inputs(), own.y, self.dataset.classes, rng, slopes))
+            return own.holding(x, y)
         return own
+
+    def _data_rider(self, orders: Orders, state: RecordDict) -> OtherData | None:
+        rider = self._plan(orders).rider if self.attack and is_riding(state) else None
+        return rider if isinstance(rider, OtherData) else None
 
     def _architecture(self, orders: Orders) -> Architecture:
         shape, classes = self.dataset.input_shape, self.dataset.classes
@@ -172,7 +180,9 @@ def answer(
     results, reports = [], []
     for (node, orders, state), forgery in zip(calls, forged, strict=True):
         outcome = forgery or node.finish(orders, next(trained), state)
-        results.append((outcome.weights, node.metrics(orders, outcome, forged=forgery is not None)))
+        results.append(
+            (outcome.weights, node.metrics(orders, outcome, state, forged=forgery is not None))
+        )
         reports.append({REPORT: node.report(orders, outcome)} if orders.wants_report else {})
     replies = []
     for message, content, report in zip(messages, pack(results), reports, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from flwr_freerider.detection.evidence import Abstain
 from flwr_freerider.detection.history import History
-from flwr_freerider.detection.reasons import ROUNDS_CITED
+from flwr_freerider.detection.reasons import NOTHING_FOUND, ROUNDS_CITED
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.storage import State
@@ -110,7 +110,9 @@ class Detector(ABC):
     def assess(self, case: Case) -> Assessment:
         """The client's standing. Override this to give more than convictions."""
         verdict = self.verdict(case)
-        return Assessment(Standing.CONVICTED, verdict) if verdict else Assessment()
+        return (
+            Assessment(Standing.CONVICTED, verdict) if verdict else Assessment(reason=NOTHING_FOUND)
+        )
 
     def ask(self, node_id: int) -> int | None:
         """The number of the damaged model to send this client now, or None for the true one."""

@@ -8,7 +8,13 @@ from flwr_freerider.detection.geometry import rms
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.layer import ROUNDING
 from flwr_freerider.detection.marks import FROZEN
-from flwr_freerider.detection.weights import Weights, as_matrix, is_trainable, weight_matrices
+from flwr_freerider.detection.weights import (
+    Weights,
+    as_matrix,
+    biases,
+    is_trainable,
+    weight_matrices,
+)
 
 
 class Damage(NamedTuple):
@@ -42,7 +48,7 @@ def damaged(model: Weights, history: History, number: int) -> Weights:
     head, rng = model[key], np.random.default_rng([SEED, kind])
     size = max(rms(head), max(as_matrix(head).shape) ** -0.5)  # a penalty may have left nothing
     arrays = {key: damage.scale * head + damage.noise * size * rng.standard_normal(head.shape)}
-    for bias in _biases(model, key)[-1:]:
+    for bias in biases(model, key)[-1:]:
         arrays[bias] = np.zeros(len(model[bias]))
         outputs = len(arrays[bias])
         arrays[bias][kind % outputs] = damage.bias if outputs == 1 else abs(damage.bias)
@@ -85,16 +91,6 @@ def _head(model: Weights, history: History) -> str:
         first, last = history.versions[0].blocks, history.versions[-1].blocks
     moved = [k for k in keys if k in last and rms(last[k] - first[k]) > FROZEN * rms(last[k])]
     return (moved or keys)[-1]
-
-
-def _biases(model: Weights, head: str) -> list[str]:
-    """Vectors that come after the head and fit a side of it."""
-    keys, sides = list(model), {1, *model[head].shape}
-    return [
-        key
-        for key in keys[keys.index(head) + 1 :]
-        if is_trainable(key, model[key]) and model[key].ndim == 1 and len(model[key]) in sides
-    ]
 
 
 def _within_range(array: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -88,7 +88,9 @@ class DefaultDetector(Stateful, Detector):
         return self._silence.ask(node_id) if record and not record.conviction else None
 
     def assess(self, case: Case) -> Assessment:
-        return self._ledger.assess(self._ledger.records.get(case.node_id) or Record())
+        record = self._ledger.records.get(case.node_id) or Record()
+        abstention = self._abstentions.get(EvidenceOfWork.name)
+        return self._ledger.assess(record, abstention.reason if abstention else "")
 
     def forget(self, node_id: int) -> None:
         self._ledger.records.pop(node_id, None)

@@ -137,7 +137,8 @@ class Ledger(Stateful):
             return Finding(False, explained.reason, scores, explained.excuse)
         return Finding(scores=scores)
 
-    def assess(self, record: Record) -> Assessment:
+    def assess(self, record: Record, blind_spot: str) -> Assessment:
+        """`blind_spot` says why there is no evidence of work here, if there is none."""
         work = record.work.score
         if record.verdict:
             return Assessment(Standing.CONVICTED, record.verdict, work)
@@ -151,6 +152,7 @@ class Ledger(Stateful):
         if self.require_work and standing in (Standing.IDLE, Standing.UNPROVEN):
             lack = reasons.NO_NEW_WORK if record.idle else reason
             return Assessment(Standing.CONVICTED, f"{lack} {reasons.WORK_REQUIRED}", work)
+        reason = reason or reasons.undecided(record.flagged, record.work.rounds, blind_spot)
         return Assessment(standing, reason, work)
 
     def _weigh(self, record: Record, chances: dict[str, PValue]) -> float:

@@ -87,7 +87,11 @@ TOO_SMALL = (
     "require_work can name only idle clients here: to find one unproven takes 6 clients that send "
     "updates, and a model with two layers that train."
 )
-WORKING = "Its updates bear the marks of training."
+WORKING = (
+    "Its updates bear the marks of training. That does not show what its data is worth: give the "
+    "guard loss= to learn that."
+)
+NOTHING_FOUND = "The detector has not convicted it, and does not look for evidence of work."
 ALL_LEFT_OUT = "Every update that it has sent was left out."
 NO_NEW_WORK = "It sent no new work in its latest round."
 WORK_REQUIRED = "This federation requires evidence of work."
@@ -140,6 +144,15 @@ def conviction(charges: Sequence[Charge], log_odds: float) -> str:
     commonest = sorted(charges, key=lambda charge: -len(charge.rounds))[:2]
     chance = f"The chance that training does this is under 1 in 10^{log_odds // math.log(10):.0f}."
     return " ".join([*map(str, commonest), *[chance] * bool(log_odds)])
+
+
+def undecided(flagged: int, rounds_scored: int, blind_spot: str) -> str:
+    against = f"{counted(flagged, 'update')} of its own {'was' if flagged == 1 else 'were'} flagged"
+    lack = f"its work score is unclear after {counted(rounds_scored, 'round')}"
+    return (
+        f"{against if flagged else 'Nothing is known against it'}, and it is not shown to work: "
+        f"{blind_spot or lack}. With loss=, the server's own examples can settle that."
+    )
 
 
 def lack_of_work(score: WorkScore, usual: float, *, is_twin: bool) -> str:

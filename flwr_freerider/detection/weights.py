@@ -22,3 +22,13 @@ def as_matrix(array: np.ndarray) -> np.ndarray:
     if array.shape[0] >= array.shape[-1]:
         return array.reshape(array.shape[0], -1)
     return array.reshape(-1, array.shape[-1])
+
+
+def biases(model: Weights, head: str) -> list[str]:
+    """Vectors that come after the head and fit a side of it."""
+    keys, sides = list(model), {1, *model[head].shape}
+    return [
+        key
+        for key in keys[keys.index(head) + 1 :]
+        if is_trainable(key, model[key]) and model[key].ndim == 1 and len(model[key]) in sides
+    ]

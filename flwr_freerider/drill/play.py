@@ -18,6 +18,7 @@ from flwr_freerider.drill.decoy import Decoy, same_layout
 from flwr_freerider.drill.miniature import Miniature
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import DrillResult
+from flwr_freerider.screening.measuring import Loss
 from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.reasons import described
 from flwr_freerider.screening.screen import Screen
@@ -31,9 +32,9 @@ NEEDS_DATA = DrillResult("It trains on data, which the server does not have.")
 WAITING = DrillResult("No reply has been judged, so there was no round to play it in.")
 
 
-def screen_for(options: Options) -> Screen:
+def screen_for(options: Options, loss: Loss | None) -> Screen:
     """With a drill beside it, if the options ask for one."""
-    screen = Screen(options)
+    screen = Screen(options, loss)
     screen.observer = Drill(screen) if options.drill else None
     return screen
 

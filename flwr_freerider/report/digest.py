@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.standing import Standing, WorkScore
-from flwr_freerider.report.entry import Entry
+from flwr_freerider.report.entry import Entry, Participation
 from flwr_freerider.report.meanings import BY_URGENCY
 from flwr_freerider.report.view import RunView
 from flwr_freerider.text import natural
@@ -48,6 +49,8 @@ class Client:
     work: WorkScore | None
     attack: str | None
     outcome: str
+    contribution: Contribution | None
+    participation: Participation | None
     marks: dict[int, Mark] = field(default_factory=dict)
     energies: dict[int, float] = field(default_factory=dict)
     work_scores: dict[int, float] = field(default_factory=dict)
@@ -112,6 +115,17 @@ class Digest:
     def with_standing(self, *standings: str) -> list[Client]:
         return [client for client in self.clients if client.standing in standings]
 
+    def by_share(self) -> list[Client]:
+        def rank(client: Client) -> tuple[object, ...]:
+            share = client.contribution.share if client.contribution else -1
+            weight = client.participation.weight if client.participation else 0
+            return -share, -weight, natural(client.name)
+
+        return sorted((c for c in self.clients if c.contribution or c.participation), key=rank)
+
+    def widest_share(self) -> float:
+        return max((one.high or one.share for one in self._view.contributions.values()), default=1)
+
     def client(self, node: int) -> Client:
         if node not in self._clients:
             view = self._view
@@ -123,9 +137,9 @@ class Digest:
             else:
                 outcome = "missed" if attack else "free"
             name = view.names.get(node) or f"Node {node}"
-            self._clients[node] = Client(
-                node, name, standing, view.reason(node), view.work.get(node), attack, outcome
-            )
+            findings = standing, view.reason(node), view.work.get(node)
+            shares = view.contributions.get(node), view.participation.get(node)
+            self._clients[node] = Client(node, name, *findings, attack, outcome, *shares)
         return self._clients[node]
 
     def _add(self, entry: Entry) -> None:

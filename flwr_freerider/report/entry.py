@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from flwr_freerider.detection.standing import Standing
+from flwr_freerider.text import counted
 
 Status = Literal["kept", "excluded", "rejected", "missing"]
 Phase = Literal["train", "evaluate"]
@@ -37,6 +38,32 @@ class Entry:
     def standing_after(self) -> str:
         """As far as format version 1 tells it too."""
         return Standing.CONVICTED if self.convicted else self.standing
+
+
+@dataclass(frozen=True)
+class Participation:
+    """A client's part in the training rounds so far.
+
+    Attributes:
+        examples: The count that it last claimed, if it gave one.
+        weight: Its share of all the weight that the counts had in the aggregates.
+        kept: In how many rounds its reply went to the strategy.
+        rounds: In how many it was asked to train.
+    """
+
+    examples: float | None = None
+    weight: float = 0.0
+    kept: int = 0
+    rounds: int = 0
+
+    def __str__(self) -> str:
+        """
+        >>> print(Participation(1200, 0.25, 9, 10))
+        1,200 examples claimed, 25% of the weight in the average, kept in 9 of 10 rounds
+        """
+        claim = "" if self.examples is None else f"{self.examples:,.10g} examples claimed, "
+        weight = f"{100 * self.weight:.3g}% of the weight in the average"
+        return f"{claim}{weight}, kept in {self.kept} of {counted(self.rounds, 'round')}"
 
 
 @dataclass(frozen=True)

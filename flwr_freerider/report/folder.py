@@ -6,10 +6,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.events import Pardoned
-from flwr_freerider.report.entry import CheckTally, DrillResult, Entry
+from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Participation
 from flwr_freerider.report.view import RunView
 from flwr_freerider.storage import read_json
 
@@ -26,10 +27,12 @@ class _Summary(BaseModel):
     true_free_riders: list[int] | None
     attacks: dict[int, str]
     history: list[dict[str, float]]
-    # Format version 1 has none of these.
+    # Earlier format versions lack some of these.
     standings: dict[int, Standing] = {}
     reasons: dict[int, str] = {}
     work: dict[int, WorkScore] = {}
+    contributions: dict[int, Contribution] = {}
+    participation: dict[int, Participation] = {}
     checks: dict[str, CheckTally] = {}
     drill: dict[str, DrillResult] = {}
     pardons: list[Pardoned] = []

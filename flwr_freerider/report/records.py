@@ -75,6 +75,8 @@ def records_json(view: RunView, digest: Digest) -> Markup:
             "standing": client.standing,
             "reason": words[client.reason],
             "work": str(client.work or ""),
+            "share": str(client.contribution or ""),
+            "part": words[sentence(str(client.participation)) if client.participation else ""],
             "pardons": pardons[client.node_id],
             "cut": records[client.node_id].is_cut,
             "lines": list(map(row, records[client.node_id].lines)),

@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
 
+from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.events import Pardoned
-from flwr_freerider.report.entry import CheckTally, DrillResult, Entry
+from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Participation
 from flwr_freerider.report.packed import PackedLedger
 from flwr_freerider.storage import State
 
@@ -39,6 +40,8 @@ class Report:
         standings: Each node that has been asked to train.
         reasons: For each node that is not convicted, the reason for its standing.
         work: Each node's work score with its standard error, where the model gives one.
+        contributions: With `loss=`, each node's `share`, with its interval from `low` to `high`.
+        participation: Each node's claimed `examples`, its `weight` and its rounds `kept`.
         checks: For each of the detector's checks, how often it ran and why it abstained.
         excuses: How many replies each excuse covered.
         drill: With `drill=True`, how each attack's decoy has fared.
@@ -54,6 +57,8 @@ class Report:
     standings: Mapping[int, Standing] = field(default_factory=dict)
     reasons: Mapping[int, str] = field(default_factory=dict)
     work: Mapping[int, WorkScore] = field(default_factory=dict)
+    contributions: Mapping[int, Contribution] = field(default_factory=dict)
+    participation: Mapping[int, Participation] = field(default_factory=dict)
     checks: Mapping[str, CheckTally] = field(default_factory=dict)
     excuses: Mapping[str, int] = field(default_factory=dict)
     drill: Mapping[str, DrillResult] = field(default_factory=dict)
@@ -89,6 +94,8 @@ class Report:
             "standings": self.standings,
             "reasons": self.reasons,
             "work": {node: work._asdict() for node, work in self.work.items()},
+            "contributions": {node: vars(one) for node, one in self.contributions.items()},
+            "participation": {node: vars(one) for node, one in self.participation.items()},
             "names": self.names,
         }
         return {

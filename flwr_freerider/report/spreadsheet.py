@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
@@ -32,6 +33,8 @@ def dump_csv(view: RunView, file: IO[bytes]) -> None:
     scores = sorted(names)
     columns = [*COLUMNS, *["truth"] * (view.attacks is not None), *STANDING_COLUMNS]
     last = ["riding"] if view.attacks else []
+    totals = [(names, known) for names, known in _totals(view) if known]
+    last += [name for names, _ in totals for name in names]
     columns += [f"score {name}" if name in columns + last else _text(name) for name in scores]
     # Without the byte-order mark, Excel does not read UTF-8.
     stream = io.TextIOWrapper(file, "utf-8-sig", newline="")
@@ -58,9 +61,22 @@ def dump_csv(view: RunView, file: IO[bytes]) -> None:
                 _text(entry.excuse),
                 *(_number(entry.scores.get(name)) for name in scores),
                 *riding,
+                *(
+                    _number(getattr(known.get(entry.node_id), field, None) if is_last else None)
+                    for names, known in totals
+                    for field in names.values()
+                ),
             ]
         )
     stream.detach()
+
+
+def _totals(view: RunView) -> list[tuple[dict[str, str], Mapping[int, object]]]:
+    """Columns for a client's last line: each one's field, and the records that have it."""
+    return [
+        ({"examples": "examples", "weight": "weight", "rounds_kept": "kept"}, view.participation),
+        ({"share": "share", "share_low": "low", "share_high": "high"}, view.contributions),
+    ]
 
 
 @lru_cache(maxsize=2**15)  # names and reasons come again in every round

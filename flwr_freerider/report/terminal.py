@@ -8,8 +8,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Column, Table
 
+from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.standing import Standing, WorkScore
-from flwr_freerider.report.entry import CheckTally, DrillResult
+from flwr_freerider.report.entry import CheckTally, DrillResult, Participation
 from flwr_freerider.report.meanings import BY_URGENCY, abstentions, always_ran
 from flwr_freerider.report.view import SIMULATED_RIDING
 from flwr_freerider.text import counted, natural, printable
@@ -31,6 +32,8 @@ def print_summary(summary: Summary, folder: Path | None) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if summary["standings"]:
         console.print(_clients(summary))
+    if summary["contributions"]:
+        console.print(_shares(summary))
     for line in [*_standings(summary), *_checks(summary), *_drill(summary), *_outcome(summary)]:
         console.print(printable(line), soft_wrap=True)
     if folder:
@@ -59,6 +62,26 @@ def _clients(summary: Summary) -> Table:
             truth = "\nbut HONEST"
         score = str(WorkScore(**work)) if work else ""
         table.add_row("\n".join(map(printable, who)), standing + truth, score, printable(reason))
+    return table
+
+
+def _shares(summary: Summary) -> Table:
+    """Of a crowd, the largest and the smallest."""
+    shares = {node: Contribution(**saved) for node, saved in summary["contributions"].items()}
+    nodes = sorted(shares, key=lambda node: -shares[node].share)
+    hidden = nodes[MOST_ROWS // 2 : MOST_ROWS // 2 + max(0, len(nodes) - MOST_ROWS)]
+    headings = ["Client", "Share (95% interval)", "Examples claimed", "Weight", "Rounds kept"]
+    table = Table(*(Column(heading, overflow="fold") for heading in headings))
+    table.caption = f"{len(hidden):,} more, between these, are in the report." if hidden else None
+    for node in sorted(shares.keys() - set(hidden), key=nodes.index):
+        part = Participation(**summary["participation"][node])
+        table.add_row(
+            printable(summary["names"].get(node) or node),
+            str(shares[node]) + "\nraises the loss" * shares[node].harmful,
+            "" if part.examples is None else f"{part.examples:,.10g}",
+            f"{100 * part.weight:.3g}%",
+            f"{part.kept} of {part.rounds}",
+        )
     return table
 
 

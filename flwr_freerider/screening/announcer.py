@@ -8,7 +8,9 @@ from logging import getLogger
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.events import Event, ReplyRejected, RoundJudged, StandingChanged
 from flwr_freerider.report.entry import Entry
+from flwr_freerider.screening.reasons import Problem
 from flwr_freerider.screening.recorder import Recorder
+from flwr_freerider.screening.stages import Decision
 from flwr_freerider.text import printable
 
 Listener = Callable[[Event], object]
@@ -44,6 +46,11 @@ class Announcer:
             log.warning("Rejected the reply of node %s: %s", self._who(node), entry.reason)
             self.tell(ReplyRejected(entry.round, node, name, entry.phase, entry.reason))
         return {"rejected-replies": len(rejected)}
+
+    def cut_counts(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            for cut in (one for one in decision.remarks if one.problem == Problem.COUNT_CUT):
+                log.warning("Node %s: %s.", self._who(decision.read.node_id), cut)
 
     def changes(self, before: Mapping[int, Standing]) -> list[StandingChanged]:
         round, names, now = self.recorder.round, self.recorder.names, self.recorder.assessments

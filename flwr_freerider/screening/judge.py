@@ -13,7 +13,7 @@ from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.tracked import TrackedDetector
 from flwr_freerider.detection.weights import Weights, weight_matrices
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.screening.reasons import Note, Problem, Remark, detector_failed
+from flwr_freerider.screening.reasons import TRUSTED, Note, Problem, Remark, detector_failed
 from flwr_freerider.screening.sent import SentModel
 from flwr_freerider.screening.stages import UNWEIGHTED, Judged, Read, is_quorum, weight_of
 from flwr_freerider.screening.traces import without_own_marks
@@ -74,7 +74,7 @@ class Judge:
         if one.node_id in self.trusted:
             finding = Finding(scores=finding.scores)
             if assessment.standing != Standing.WORKING:
-                assessment = Assessment(work=assessment.work)
+                assessment = Assessment(Standing.UNDECIDED, TRUSTED, assessment.work)
         return Judged(one, update, finding, assessment)
 
 

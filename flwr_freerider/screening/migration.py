@@ -4,12 +4,14 @@ What a step leaves out starts afresh, and what is no longer used is ignored.
 """
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
 from flwr_freerider.detection.betting import BETS
 from flwr_freerider.detection.reasons import Sign
 from flwr_freerider.detection.standing import Standing
+from flwr_freerider.report.packed import PackedLedger
 from flwr_freerider.storage import State
 
 SILENCE = {Sign.UNCHANGED, Sign.RESCALED, Sign.OLD_MODEL}  # version 2 stored these very words
@@ -31,6 +33,11 @@ def _from_version_2(state: State) -> State:
     for node, verdict in report["verdicts"]:
         assessments[node] = {"standing": "convicted", "reason": verdict, "work": work.get(node)}
     ledger = {"data": report["ledger"], "pages": report["pages"]}
+    participation: dict[int, State] = defaultdict(lambda: {"kept": 0, "rounds": 0})
+    for entry in PackedLedger(**ledger).entries():
+        participation[entry.node_id]["rounds"] += entry.phase == "train"
+        participation[entry.node_id]["kept"] += (entry.phase, entry.status) == ("train", "kept")
+    recorder = {"assessments": assessments, "ledger": ledger, "participation": participation}
     for decoy in drill["decoys"].values() if drill else ():
         decoy["tracked"] = _tracked(decoy["casebook"], kind)
     if drill:
@@ -38,8 +45,7 @@ def _from_version_2(state: State) -> State:
     return state | {
         "detector_kind": kind,
         "tracked": _tracked(state["casebook"], kind),
-        "recorder": report
-        | {"round": state["round"], "assessments": assessments, "ledger": ledger},
+        "recorder": report | recorder | {"round": state["round"]},
         "observer": drill,
         "reader": {"counters": state["counters"]},
         "forms": {"varied": state.get("varied", False)},

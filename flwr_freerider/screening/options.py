@@ -44,6 +44,7 @@ class Options(BaseModel):
     output_layer: str | None = Field(coerce_numbers_to_str=True)
     max_count_ratio: float | None = Field(100, ge=1)
     decode: Callable[..., Any] | None
+    loss: Callable[..., Any] | None
     require_work: bool
     checks: tuple[InstanceOf[Check], ...]
     drill: bool

@@ -4,6 +4,8 @@ import reprlib
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 
+from flwr_freerider.text import printable
+
 
 class Problem(Enum):
     ERROR = "it reported an error: {detail}"
@@ -105,6 +107,7 @@ class Note(StrEnum):
         "decisions, counts and report are made from updates without that noise, and the privacy "
         "guarantee does not cover them."
     )
+    SEVERAL_MODELS = "Contributions were not measured: the clients were sent different models."
     WRONG_ORDER = (
         "The differential-privacy wrapper is outside the guard, so it reads replies before they "
         "are checked, and no silent client can be asked. Wrap the guard around it instead."
@@ -112,6 +115,10 @@ class Note(StrEnum):
 
 
 ONLY_ERRORS = "No reply came that was not an error."
+NO_REPLY_YET = "No reply of its own has come yet."
+PARDONED = "It was pardoned, and has not been judged since."
+TRUSTED = "It is a trusted node, and has not been shown to work."
+NO_REASON = "Too little is known of it either way."
 
 
 class Loss(Enum):
@@ -134,6 +141,10 @@ def detector_failed(error: Exception) -> str:
         f"Nobody was judged: the detector failed on this model with {described(error)}. Please "
         "report this as a bug."
     )
+
+
+def loss_failed(error: Exception) -> str:
+    return f"Contributions were not measured: the loss function {printable(str(error))[:200]}."
 
 
 def why_unjudged(cause: Remark | str) -> str:

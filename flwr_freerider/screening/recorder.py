@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from logging import getLogger
 
+from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.evidence import Abstain
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.events import Pardoned
-from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Phase
+from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Participation, Phase
 from flwr_freerider.report.packed import PackedLedger
 from flwr_freerider.report.snapshot import Report
-from flwr_freerider.screening.reasons import why_unjudged
-from flwr_freerider.screening.stages import Decision, Judged
+from flwr_freerider.screening.reasons import NO_REASON, NO_REPLY_YET, why_unjudged
+from flwr_freerider.screening.stages import NUMBERS, Decision, Judged, kept, shares
 from flwr_freerider.state import Saved, Stateful
 from flwr_freerider.storage import State
 
@@ -25,13 +27,16 @@ class Recorder(Stateful):
     notes: Saved[dict[str, list[int]]]
     drill: Saved[dict[str, DrillResult]]
     pardons: Saved[list[Pardoned]]
+    contributions: Saved[dict[int, Contribution]]
     ledger: Saved[PackedLedger] = PackedLedger()
     _checks: Saved[dict[str, CheckTally]]
     _excuses: Saved[dict[str, int]]
+    _participation: Saved[dict[int, Participation]]  # each weight is a sum over rounds
 
     def __init__(self, names: Mapping[int, str]) -> None:
         self.assessments, self.names, self.notes, self.drill = {}, dict(names), {}, {}
         self.pardons, self._checks, self._excuses = [], {}, {}
+        self.contributions, self._participation = {}, {}
 
     def restore(self, state: State) -> None:
         """New names replace saved ones, and a drill that is new begins."""
@@ -62,7 +67,7 @@ class Recorder(Stateful):
             if cause and isinstance(cause, str):
                 self.note(cause)
             if one.read.reply.error:
-                self.assessments.setdefault(node, Assessment())
+                self.assessments.setdefault(node, Assessment(reason=NO_REPLY_YET))
             elif cause and self.standing(node) != Standing.CONVICTED:
                 self.assessments[node] = Assessment(Standing.UNJUDGED, why_unjudged(cause))
         self.assessments |= assessed
@@ -71,6 +76,20 @@ class Recorder(Stateful):
         for name, abstention in abstentions.items():
             tally = self._checks.get(name, CheckTally())
             self._checks[name] = tally.added(abstention.reason if abstention else "")
+
+    def add_participation(self, decisions: Sequence[Decision], *, has_result: bool) -> None:
+        aggregated = kept(decisions) if has_result else []
+        weights = Counter[int]()
+        for decision, share in zip(aggregated, shares(aggregated).tolist(), strict=True):
+            weights[decision.read.node_id] += share
+        for node, count in {d.read.node_id: d.read.reply.count for d in decisions}.items():
+            old = self._participation.get(node) or Participation()
+            claim = (
+                float(count) if isinstance(count, NUMBERS) and 0 <= count < 2**64 else old.examples
+            )
+            self._participation[node] = Participation(
+                claim, old.weight + weights[node], old.kept + (node in weights), old.rounds + 1
+            )
 
     def add_entries(
         self, phase: Phase, decisions: Sequence[Decision], judged: Sequence[Judged]
@@ -99,16 +118,19 @@ class Recorder(Stateful):
 
     def snapshot(self, config: Mapping[str, object]) -> Report:
         known, convicted = self.assessments, self.having(Standing.CONVICTED)
+        total = sum(one.weight for one in self._participation.values()) or 1.0
         return Report(
             self.ledger.entries,
             verdicts={node: known[node].reason for node in sorted(convicted)},
             names=self.names,
             notes={text: list(rounds) for text, rounds in self.notes.items()},
             standings={node: one.standing for node, one in known.items()},
-            reasons={
-                n: one.reason for n, one in known.items() if one.reason and n not in convicted
-            },
+            reasons={n: one.reason or NO_REASON for n, one in known.items() if n not in convicted},
             work={node: one.work for node, one in known.items() if one.work},
+            contributions=self.contributions,
+            participation={
+                n: replace(p, weight=p.weight / total) for n, p in self._participation.items()
+            },
             checks=self._checks,
             excuses=self._excuses,
             drill=self.drill,

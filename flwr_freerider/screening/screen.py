@@ -7,6 +7,7 @@ from dataclasses import replace
 from logging import getLogger
 from typing import Protocol
 
+from flwr_freerider.contribution.meter import Meter
 from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.standing import Assessment, Standing
@@ -20,11 +21,12 @@ from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.forms import Forms
 from flwr_freerider.screening.judge import Judge
 from flwr_freerider.screening.marking import Marker
+from flwr_freerider.screening.measuring import Loss, measure
 from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.outbox import Outbox
 from flwr_freerider.screening.questions import Outgoing, as_echo, with_questions
 from flwr_freerider.screening.reading import Reader, check_counts
-from flwr_freerider.screening.reasons import Note, Problem
+from flwr_freerider.screening.reasons import PARDONED, Note, Problem
 from flwr_freerider.screening.recorder import Recorder
 from flwr_freerider.screening.reply_kind import ReplyKind
 from flwr_freerider.screening.sent import Request, SentModel
@@ -52,8 +54,10 @@ class Screen(Stateful):
     _forms: Nested[Forms]
     _reply_kind: Nested[ReplyKind]
     _marker: Nested[Marker]
+    _meter: Nested[Meter]
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, loss: Loss | None) -> None:
+        """`loss` is the option of that name, made to take plain arrays."""
         detector, seed = options.make_detector(), options.seed
         secret = secrets.token_bytes(32) if seed is None else hashlib.sha256(b"%d" % seed).digest()
         self.options = options
@@ -66,7 +70,7 @@ class Screen(Stateful):
         self._marker = Marker(self.history, options.decode)
         self._judge = Judge(self.tracked, self.history, options.trusted)
         self._announcer = Announcer(self.recorder, options.on_event)
-        self._asking = options.watermark
+        self._asking, self._loss, self._meter = options.watermark, loss, Meter()
 
     def send(self, phase: Phase, server_round: int, requests: Sequence[Request]) -> list[Tensors]:
         """Note who is sent what, and return the arrays to swap into each one's message."""
@@ -112,10 +116,14 @@ class Screen(Stateful):
         self._reply_kind.remember(aggregated)
         self._marker.learn([decision for decision in aggregated if decision.read not in suspects])
 
+        if self._loss:
+            self._measure(self._loss, judged, aggregated, suspects)
+
         asked = [
             Decision(echo, "excluded", echo.reply.count, (error,) if error else ())
             for echo, error in zip(echoes, (one.reply.error for one in answers), strict=True)
         ]
+        self.recorder.add_participation(outcome.decisions + asked, has_result=bool(outcome.result))
         return outcome.result, self._close(outcome.decisions + asked, judged, before)
 
     def train_unseen(self, received: Sequence[Received]) -> Counts:
@@ -124,7 +132,8 @@ class Screen(Stateful):
         before = {one.node_id: self.recorder.standing(one.node_id) for one in read}
         judged = [Judged(one, unjudged=one.reply.error or Note.SECURE_AGGREGATION) for one in read]
         self.recorder.add_standings(judged)
-        return self._close(self._decide(judged, set()), judged, before)
+        self.recorder.add_participation(decisions := self._decide(judged, set()), has_result=True)
+        return self._close(decisions, judged, before)
 
     def evaluate(
         self, received: Sequence[Received], strategy: Aggregator[Result]
@@ -157,8 +166,11 @@ class Screen(Stateful):
                 "Node %s was not pardoned: the guard has never seen it.", node_id
             )
             return
-        before, recorder.assessments[node_id] = recorder.standing(node_id), Assessment()
+        before = recorder.standing(node_id)
+        recorder.assessments[node_id] = Assessment(reason=PARDONED)
         self.tracked.forget(node_id)
+        self._meter.accounts.pop(node_id, None)
+        recorder.contributions = self._meter.contributions()
         pardon = Pardoned(recorder.round, node_id, recorder.names.get(node_id, ""), reason)
         recorder.pardons.append(pardon)
         self._announcer.tell(pardon)
@@ -233,7 +245,19 @@ class Screen(Stateful):
         outcome = aggregation.run(banning=bool(self.banned()), asking=asking)
         if outcome.note:
             self.recorder.note(outcome.note, repeat=True)
+        self._announcer.cut_counts(outcome.decisions)
         return outcome
+
+    def _measure(
+        self, loss: Loss, judged: list[Judged], aggregated: list[Decision], suspects: set[Read]
+    ) -> None:
+        """It comes after the aggregate, and the detector never sees it, so it changes no model."""
+        models = self._outboxes["train"].models
+        if note := measure(self._meter, loss, models, judged, aggregated, suspects):
+            self.recorder.note(note)
+        assessed = {one.read.node_id: one.assessment for one in judged if one.assessment}
+        self.recorder.assessments |= self._meter.informed(assessed)
+        self.recorder.contributions = self._meter.contributions()
 
     def _close(
         self, decisions: list[Decision], judged: list[Judged], before: dict[int, Standing]

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from flwr.app import ConfigRecord, Message
+from flwr.app import ArrayRecord, ConfigRecord, Message
 from flwr.serverapp import Grid
 
 from flwr_freerider.config import NAMED_SETS, RunConfig
@@ -22,12 +23,14 @@ from flwr_freerider.strategies.records import to_record, to_weights
 from flwr_freerider.task.datasets import dataset_of
 from flwr_freerider.task.devices import at_hand
 from flwr_freerider.task.encoding import Encoding
-from flwr_freerider.task.models import Architecture, accuracy, output_layer
+from flwr_freerider.task.models import Architecture, accuracy, losses, output_layer
 from flwr_freerider.task.own_data import version_1_encoding
 from flwr_freerider.task.partitions import share_out
+from flwr_freerider.task.samples import Samples
 from flwr_freerider.task.saved import SavedTask
 
 MIN_EXAMPLES = 1  # the built-in clients train on a short batch too
+SERVER_EXAMPLES = 500  # for measuring contribution, or half the test set if that is fewer
 
 
 class Federation:
@@ -43,6 +46,8 @@ class Federation:
             if saved and self.dataset.sites:
                 saved.check_sites(config.dataset, self.dataset.site_checksums)
             share_out(config, saved)
+        if config.contribution and len(self.dataset.test) < 4:
+            raise FreeRiderError("contribution needs a test set of at least 4 examples to share")
         self.architecture = Architecture(
             config.model, self.dataset.input_shape, self.dataset.classes, config.projection_dim
         )
@@ -70,6 +75,7 @@ class Federation:
             watermark=config.watermark,
             noisy_clients=config.noisy_clients,
             min_examples=MIN_EXAMPLES,
+            loss=self._losses if config.contribution else None,
             require_work=config.require_work and not detector,
             drill=config.drill and not detector,
             output_layer=config.output_layer or None,
@@ -124,7 +130,7 @@ class Federation:
         }
         if evaluate:
             device = at_hand(self.config.device)
-            row["accuracy"] = accuracy(self.architecture, self.weights, self.dataset.test, device)
+            row["accuracy"] = accuracy(self.architecture, self.weights, self._held_out()[1], device)
         # The clock runs on, so the time that it takes to save a round counts towards the next.
         self._clock = time.perf_counter()
         self.history.append(row | {"round": round, "seconds": self._clock - started})
@@ -175,6 +181,27 @@ class Federation:
         self.dataset = self.dataset.scaled(self._saved_encoding(state))
         self.weights, self.history = dict(state["weights"]), state["history"]
         self.guard.screen.restore(state["guard"])
+
+    def _held_out(self) -> tuple[Samples, Samples]:
+        """The server's examples, and those that accuracy is measured on."""
+        test = self.dataset.test
+        if not self.config.contribution:
+            return test[:0], test
+        order = np.random.default_rng(0).permutation(len(test))
+        server, rest = np.split(order, [min(SERVER_EXAMPLES, len(test) // 2)])
+        return test[server], test[rest]
+
+    def _losses(self, arrays: ArrayRecord) -> np.ndarray:
+        return losses(
+            self.architecture,
+            to_weights(arrays),
+            self._server_examples,
+            at_hand(self.config.device),
+        )
+
+    @cached_property
+    def _server_examples(self) -> Samples:
+        return self._held_out()[0]
 
     def _saved_encoding(self, state: State) -> Encoding:
         """A model goes on with the scale that it was trained on."""

@@ -5,8 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+from numpy.typing import ArrayLike
+
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.checks.base import Check
+from flwr_freerider.detection.weights import Weights
 from flwr_freerider.drill.play import screen_for
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import Phase
@@ -51,6 +54,7 @@ class Guard(Generic[Wrapped]):
         output_layer: str | None = None,
         max_count_ratio: float | None = 100,
         decode: Decoder | None = None,
+        loss: Callable[[Any], ArrayLike] | None = None,
         require_work: bool = False,
         checks: Sequence[Check] = (),
         drill: bool = False,
@@ -77,6 +81,8 @@ class Guard(Generic[Wrapped]):
                 that one. None cuts nothing.
             decode: For clients that send something other than weights: a function from the sent
                 arrays and a reply's arrays to the client's weights, such as `from_changes`.
+            loss: Fills `report.contributions`. It takes a model as `evaluate_fn` does, and returns
+                the loss on the server's labelled examples: one number, or one for each example.
             require_work: Treat `idle` and `unproven` clients as free riders.
             checks: `Check`s of your own, which join those of the default detector.
             drill: Also judge decoy riders of the built-in attacks, to fill `report.drill`. They
@@ -103,13 +109,17 @@ class Guard(Generic[Wrapped]):
             output_layer=output_layer,
             max_count_ratio=max_count_ratio,
             decode=decode,
+            loss=loss,
             require_work=require_work,
             checks=checks,
             drill=drill,
             names=names,
             on_event=on_event,
         )
-        vars(self)["screen"] = screen_for(options)  # whatever attributes the strategy has
+        on_arrays = (lambda arrays: loss(self._as_model(arrays))) if loss else None
+        vars(self)["screen"] = screen_for(
+            options, on_arrays
+        )  # whatever attributes the strategy has
 
     @property
     def report(self) -> Report:
@@ -160,6 +170,11 @@ class Guard(Generic[Wrapped]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.strategy!r}, action={self.screen.options.action!r})"
+
+    @staticmethod
+    def _as_model(weights: Weights) -> object:
+        """A copy, in the form that `evaluate_fn` gets."""
+        raise NotImplementedError
 
     def _setting(self, name: str, default: Any = None) -> Any:
         """An attribute of the wrapped strategy, through any wrappers between."""

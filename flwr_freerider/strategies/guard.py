@@ -22,7 +22,7 @@ from flwr_freerider.strategies.averages import is_plain_average, unmarked
 from flwr_freerider.strategies.base import Guard
 from flwr_freerider.strategies.deferred import settled
 from flwr_freerider.strategies.messages import MessageFormat, with_arrays
-from flwr_freerider.strategies.records import tensors_of
+from flwr_freerider.strategies.records import tensors_of, to_record
 from flwr_freerider.strategies.visibility import GridWithout
 
 USUAL_COUNT_KEY = "num-examples"
@@ -44,6 +44,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
     _model = ArrayRecord()
     _model_key = "arrays"
     _lost_a_round = False
+    _as_model = staticmethod(to_record)
 
     def start(self, *args: Any, **kwargs: Any) -> Result:
         """Run the wrapped strategy's own `start`, with its arguments, through the guard."""

@@ -4,11 +4,12 @@ import copy
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from flwr.common import EvaluateIns, EvaluateRes, FitIns, FitRes, Parameters, Scalar
+from flwr.common import EvaluateIns, EvaluateRes, FitIns, FitRes, NDArrays, Parameters, Scalar
 from flwr.server import ClientManager
 from flwr.server.client_proxy import ClientProxy
 from flwr.server.strategy import FedAvg, Strategy
 
+from flwr_freerider.detection.weights import Weights
 from flwr_freerider.report.entry import Phase
 from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.nodes import id_for
@@ -103,6 +104,10 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         result, counts = self.screen.evaluate(self._read("evaluate", results), aggregator)
         loss, metrics = result or (None, {})
         return loss, {**(metrics or {}), **counts}
+
+    @staticmethod
+    def _as_model(weights: Weights) -> NDArrays:
+        return [array.copy() for array in weights.values()]
 
     def _is_one_sum(self, results: list[tuple[ClientProxy, FitRes]]) -> bool:
         """Flower's SecAgg workflows put it into every result. A privacy wrapper then copies it."""

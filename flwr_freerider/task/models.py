@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from inspect import signature
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -19,6 +20,10 @@ Shape = tuple[int, ...]
 EVALUATION_BATCH = 100  # larger batches of convolutions fall out of the processor's cache
 LARGE_BATCH_VALUES = 2**19  # on a GPU or in dense layers, a batch's inputs hold up to this many
 DENSE_PARTS = (nn.Sequential, nn.Flatten, nn.Linear, nn.ReLU)
+
+
+def linear(shape: Shape, classes: int) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), classes))
 
 
 def mlp(shape: Shape, classes: int) -> nn.Module:
@@ -60,6 +65,7 @@ def resnet18(shape: Shape, classes: int) -> nn.Module:
 
 
 MODELS: dict[str, Callable[[Shape, int], nn.Module]] = {
+    "linear": linear,
     "mlp": mlp,
     "cnn": lambda shape, classes: convnet(shape, classes, (10, 20), 50),
     "cnn-bn": lambda shape, classes: convnet(shape, classes, (10, 20), 50, regularised=True),
@@ -179,3 +185,23 @@ def accuracy(
 ) -> float:
     predicted = outputs_of(architecture.scratch(weights, device), samples, device).argmax(dim=1)
     return float((predicted.cpu().numpy() == samples.y).mean())
+
+
+def losses(
+    architecture: Architecture, weights: Weights, samples: Samples, device: str = "cpu"
+) -> np.ndarray:
+    """Each example's cross-entropy."""
+    outputs = outputs_of(architecture.scratch(weights, device), samples, device).cpu()
+    return nn.functional.cross_entropy(
+        outputs, torch.tensor(samples.y).long(), reduction="none"
+    ).numpy()
+
+
+@torch.enable_grad()
+def input_slopes(
+    architecture: Architecture, weights: Weights, x: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    """The gradient of the cross-entropy by the inputs."""
+    inputs = torch.tensor(x, requires_grad=True)
+    loss = nn.functional.cross_entropy(architecture.scratch(weights)(inputs), torch.tensor(y))
+    return torch.autograd.grad(loss, inputs)[0].contiguous().numpy()

@@ -28,6 +28,12 @@ class Samples:
         mean, std = np.array([encoding.mean, encoding.std], np.float32)
         return replace(self, mean=mean, std=std)
 
+    def holding(self, inputs: np.ndarray, y: np.ndarray) -> "Samples":
+        """Other examples, given as the model takes them, and stored as these are."""
+        x = inputs * self.std + self.mean
+        x = x.round().clip(0, 255) if self.x.dtype == np.uint8 else x
+        return replace(self, x=x.astype(self.x.dtype), y=y)
+
     def inputs(self) -> np.ndarray:
         """What the model takes: standardised float32."""
         x = self.x.astype(np.float32)

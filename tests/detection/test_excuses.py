@@ -85,10 +85,10 @@ def converging(rows, columns):
         ),
         (Excuse.SAME_ANSWER, {"client": stepping_steadily}),
         (Excuse.SAME_ANSWER, {"client": sending_signs}),
-        (Excuse.UNDER_NOISE, {"client": adding_noise(5, [0])}),
+        (Excuse.UNDER_NOISE, {"client": adding_noise(4, [0])}),
         (Excuse.ROUNDING, {"client": quantising}),
         (Excuse.TRAINED_BEFORE, converging(20, 50)),
-        (Excuse.TRAINED_BEFORE, converging(2, 60)),
+        (Excuse.TRAINED_BEFORE, converging(2, 60) | {"rounds": 40}),
     ],
 )
 def test_an_honest_habit_is_excused(excuse, federation):

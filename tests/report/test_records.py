@@ -1,7 +1,12 @@
 """Finding a client, and its own record, in a real browser."""
 
+from dataclasses import replace
+
+import pytest
+
+from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.report import records
-from flwr_freerider.report.entry import Entry
+from flwr_freerider.report.entry import Entry, Participation
 from tests.report.runs import consortium, node, simulation, view_of
 
 
@@ -67,3 +72,22 @@ def test_a_record_too_long_keeps_both_ends_and_says_so(show, monkeypatch):
     page.open_record(7)
     assert page.each("#record-lines th") == ["Round 1", "Round 2", "Round 8", "Round 9"]
     assert page.each("#record-cut", "e.checkVisibility()") == [True]
+
+
+def test_the_shares_are_drawn_to_scale_and_a_record_has_its_own(show):
+    view = consortium()
+    first, second, *_ = view.standings
+    shares = {
+        first: Contribution(0.25, 0.2, 0.3, harmful=True),
+        second: Contribution(0.75, 0.7, 0.8),
+    }
+    page = show(
+        replace(view, contributions=shares, participation={first: Participation(1200, 0.5, 1, 2)})
+    )
+    large, small = page.each("#shares rect", "e.getBoundingClientRect().width")
+    assert large == pytest.approx(3 * small, rel=0.01) and small > 20
+    assert "25.0% (20.0% to 30.0%) Its updates raise the loss" in page.text("#shares tbody")
+    page.evaluate(f"location.hash = 'client-{first}'")
+    page.wait_until_shown("#record")
+    assert page.text("#record-share") == "Share of the contribution: 25.0% (20.0% to 30.0%)"
+    assert page.text("#record-part").startswith("1,200 examples claimed, 50% of the weight")

@@ -73,7 +73,7 @@ def test_a_frozen_backbone_gets_no_marks():
 
 
 def test_the_report_says_which_checks_a_tiny_model_is_too_small_for():
-    MESSAGE.run(guard := FreeRiderGuard(), MODELS["few-dozen"])
-    work = guard.report.checks["work"]
-    assert (work.ran, work.abstained) == (0, 3)
-    assert "two layers" in work.reason
+    MESSAGE.run(guard := FreeRiderGuard())
+    tally = guard.report.checks["work"]
+    assert (tally.ran, tally.abstained) == (0, 3)
+    assert "two layers" in tally.reason

@@ -5,5 +5,6 @@ from flwr_freerider.report.page.evidence import EVIDENCE
 from flwr_freerider.report.page.macros import MACROS
 from flwr_freerider.report.page.opening import OPENING
 from flwr_freerider.report.page.record import RECORD
+from flwr_freerider.report.page.shares import SHARES
 
-PAGE = MACROS + OPENING + EVIDENCE + CLOSING + RECORD
+PAGE = MACROS + OPENING + SHARES + EVIDENCE + CLOSING + RECORD

@@ -16,6 +16,8 @@ RECORD = """
 {% endfor %}
 </p>
 <p id="record-reason"></p>
+<p id="record-share"></p>
+<p id="record-part"></p>
 <div id="record-pardons"></div>
 <h2>Round by round</h2>
 <p id="record-merged" class="aside">Rounds that went alike share a line, with the last one's

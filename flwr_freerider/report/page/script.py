@@ -54,6 +54,8 @@ function fill(client) {
   const work = client.work ? " Work score " + client.work : "";
   byId("record-standing").replaceChildren(badge(client.standing), work);
   byId("record-reason").textContent = words[client.reason];
+  byId("record-share").textContent = client.share && "Share of the contribution: " + client.share;
+  byId("record-part").textContent = words[client.part];
   byId("record-pardons").replaceChildren(...client.pardons.map(at => make("p", "", words[at])));
   byId("record-lines").replaceChildren(...client.lines.map(line));
   for (const meaning of byId("record-meanings").children) {

@@ -80,9 +80,14 @@ thead th { position: sticky; top: 0; background: var(--paper); }
 .list thead th:first-child { width: 210px; }
 #drill thead th:first-child { width: 140px; }
 #drill thead th.wide { width: 250px; }
+svg.share { display: block; height: 14px; margin-bottom: 2px; overflow: visible; }
+svg.share rect { fill: var(--tone); opacity: 0.55; }
+svg.share path { stroke: var(--ink); stroke-width: 1.5; vector-effect: non-scaling-stroke; }
+.unit { display: none; }
 .name { display: block; max-height: 6em; overflow: auto; }
 @media screen and (max-width: 760px) {
   .list thead { display: none; }
+  .unit { display: inline; }
   .list tr { display: flex; flex-wrap: wrap; border-bottom: 1px solid var(--rule); }
   .list th, .list td { border: 0; }
   .list td:last-child { width: 100%; padding-top: 0; }

@@ -1,0 +1,1 @@
+"""Updates and the server's loss in, shares out. docs/contribution.md explains the measure."""
