@@ -6,7 +6,7 @@ from itertools import count, cycle, product
 import numpy as np
 
 from benchmarks import runs
-from benchmarks.contribution.cheats import CHEATS
+from benchmarks.contribution.cheats import CHEATS, LATE
 from benchmarks.contribution.consortium import OPTIMISERS, ROUNDS, Consortium, Setting
 from benchmarks.contribution.federation import BOASTS, Federation
 from benchmarks.contribution.rivals import RIVALS, shapley
@@ -59,7 +59,7 @@ def jobs(first_seed: int) -> list[tuple]:
         *product(["hospitals"], OPTIMISERS, ["hospitals"]),
     ]
     for setting, sites in zip(cheated, cycle((5, 3, 2, 4, 8)), strict=False):
-        add("cheats", ["", *BOASTS, *CHEATS], *setting, sites)
+        add("cheats", ["", *BOASTS, *CHEATS, *LATE], *setting, sites)
     return found
 
 
@@ -131,10 +131,9 @@ def cheats_table(results: list[dict]) -> Table:
     cheating = [one for one in of(results, "cheats") if one["job"][1] in CHEATS]
     rows = [row(cheat, of(cheating, "cheats", trick=cheat)) for cheat in CHEATS]
     rows += [row(f"All, {s}", of(cheating, "cheats", split=s)) for s in (*LIKE_SIZES, "hospitals")]
+    rows += [row("All", cheating), *(row(late, of(results, "cheats", trick=late)) for late in LATE)]
     headings = ["Cheat", *MEASURES, "Ends working", "Called harmful"]
-    return Table(
-        "Cheats under a quarter of an honest share", headings, [*rows, row("All", cheating)]
-    )
+    return Table("Cheats under a quarter of an honest share", headings, rows)
 
 
 def boasts_table(results: list[dict]) -> Table:

@@ -48,6 +48,7 @@ FORGING = {
 }
 FORGING |= {"signs": signs, "sharpened": sharpened}
 CHEATS = [*TRAINING, *FORGING]
+LATE = {f"{cheat} after an honest round": cheat for cheat in ("matched-noise", "three-examples")}
 
 
 def cheated(cheat, consortium, seen):

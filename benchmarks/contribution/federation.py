@@ -7,7 +7,7 @@ from flwr.app import Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAvg
 
-from benchmarks.contribution.cheats import CHEATS, cheated
+from benchmarks.contribution.cheats import CHEATS, LATE, cheated
 from benchmarks.contribution.consortium import ROUNDS
 from flwr_freerider import FreeRiderGuard, SimulationGrid
 from flwr_freerider.strategies.records import to_record, to_weights
@@ -52,8 +52,9 @@ class Federation:
         site, round = context.node_config["partition-id"], message.content["config"]["server-round"]
         model, (x, y) = to_weights(message.content["arrays"]), self.consortium.sites[site]
         self._models[round] = model
-        if site == 0 and self.trick in CHEATS:
-            reply = cheated(self.trick, self.consortium, list(self._models.values()))
+        cheat = LATE.get(self.trick, self.trick) if round > 1 else self.trick
+        if site == 0 and cheat in CHEATS:
+            reply = cheated(cheat, self.consortium, list(self._models.values()))
         else:
             reply = self.consortium.train(model, x, y, [site, round])
         claim, scale = BOASTS.get(self.trick, (1, 1)) if site == 0 else (1, 1)

@@ -6,15 +6,16 @@ import numpy as np
 
 from flwr_freerider.contribution.resampling import RESAMPLES, spread
 from flwr_freerider.detection.chance import HINTED, LIKELY
+from flwr_freerider.detection.geometry import ratio
 from flwr_freerider.detection.standing import Assessment, Standing
 
 FEWEST_ROUNDS, PATIENCE = 3, 5  # measured ones, before it can be working and unproven
 # Shares of its peers' mean gain, for a client that claims as many examples as they do
 FAIR, NOTHING = 0.25, 0.1
-FADE = 0.7  # of the recent effect, each round
-# Shares of its peers' recent effect: below the first it may have stopped, and above the second
-# its gains are fresh enough to outweigh a lack of other evidence.
-STOPPED, ONGOING = 0.05, 0.5
+FADE = 0.7  # of its recent activity, each round
+# Its recent activity: below the first it may have stopped, and above the second its gains are
+# fresh enough to outweigh a lack of other evidence.
+STOPPED, ONGOING = 0.4, 0.85
 
 ADDS = "Its updates surely lower the loss on the server's examples, beyond what a rider could."
 ADDS_LITTLE = "Its updates do far less for the loss on the server's examples than its peers' do."
@@ -59,7 +60,7 @@ def _blank() -> np.ndarray:
 
 @dataclass
 class Account:
-    """Each array is a weighted sum over rounds."""
+    """Each array is a sum over rounds."""
 
     turns: int = 0  # rounds in which it replied
     rounds: int = 0  # those of them in which its update was measured
@@ -68,8 +69,16 @@ class Account:
     peers: np.ndarray = field(default_factory=_blank)  # their mean gain, in its measured rounds
     harm: np.ndarray = field(default_factory=_blank)
     size: float = 1.0  # its claimed count as a share of the usual one, up to 1
-    effect: float = 0.0  # its recent gains, uphill or down
-    peers_effect: float = 0.0
+    activity: np.ndarray = field(default_factory=_blank)  # its turns that moved the loss at all
+    recent_activity: float = 1.0
+
+    @property
+    def rate(self) -> np.ndarray:
+        """Its gain beside everyone's in its own turns, so that being sampled less costs nothing.
+
+        The first rounds offer most of the gain, so one that then stops is marked down.
+        """
+        return np.asarray(ratio(self.gain, self.everyones) * self.activity / max(1, self.turns))
 
     @property
     def adds(self) -> bool:
@@ -90,7 +99,7 @@ class Account:
         if standing not in (Standing.WORKING, Standing.UNDECIDED, Standing.UNPROVEN):
             return assessment
         is_doubted = standing == Standing.UNPROVEN
-        if self.adds and self.effect >= (ONGOING if is_doubted else STOPPED) * self.peers_effect:
+        if self.adds and self.recent_activity >= (ONGOING if is_doubted else STOPPED):
             standing, reason = Standing.WORKING, ADDS
         elif peers_work and self.rounds >= PATIENCE and self._is_surely_under(NOTHING):
             standing, reason = Standing.UNPROVEN, ADDS_NOTHING

@@ -19,6 +19,7 @@ from flwr_freerider.state import Saved, Stateful
 
 MOST_CLIENTS = 1000  # measured in one round
 STEPS_KNOWN = 2
+FELT = 0.1  # of the round's median gain, uphill or down: an update with less counts as partly idle
 
 
 class Submission(NamedTuple):
@@ -80,10 +81,9 @@ class Meter(Stateful):
         }
 
     def contributions(self) -> dict[int, Contribution]:
-        """Each client's gain is set against everyone's in its own rounds, however few those are."""
         if not self.accounts:
             return {}
-        rates = np.array([ratio(one.gain, one.everyones) for one in self.accounts.values()])
+        rates = np.array([one.rate for one in self.accounts.values()])
         shares = ratio(rates, rates.sum(axis=0), 1 / len(rates))
         # On this scale a share's error hardly depends on the share.
         angles = np.arcsin(np.sqrt(np.minimum(shares, 1)))
@@ -108,13 +108,15 @@ class Meter(Stateful):
         # rounds count for less, or that one gain would be paid many times.
         self._rounds += 1
         earned = {node: np.maximum(gain, 0) / self._rounds for node, gain in signed.items()}
-        total, effects = sum(earned.values()), {n: abs(float(g[0])) for n, g in signed.items()}
-        usual_count = float(np.median([one.examples for one in sent]))
-        usual_effect = float(np.median(list(effects.values())))
+        total, usual_count = sum(earned.values()), float(np.median([one.examples for one in sent]))
+        felt = FELT * np.median(np.abs(list(signed.values())), axis=0)
         for node, _, examples, _ in sent:
             account = self.accounts.setdefault(node, Account())
+            activity = np.minimum(ratio(abs(signed.get(node, 0.0)), felt), 1)
             account.turns += 1
             account.everyones = account.everyones + np.float32(total / len(sent))
+            account.activity = account.activity + np.float32(activity)
+            account.recent_activity += (1 - FADE) * (float(activity[0]) - account.recent_activity)
             if node in earned:
                 peers = np.maximum(total - earned[node], 0) / max(1, len(earned) - 1)
                 account.rounds += 1
@@ -122,8 +124,6 @@ class Meter(Stateful):
                 account.peers = account.peers + np.float32(peers)
                 account.harm = account.harm + np.float32(raised.get(node, 0))
                 account.size = min(1.0, examples / usual_count) if usual_count else 1.0
-                account.effect = FADE * account.effect + effects[node]
-                account.peers_effect = FADE * account.peers_effect + usual_effect
 
 
 def _trained(model: Weights, replies: list[Weights]) -> list[str]:
