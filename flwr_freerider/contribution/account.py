@@ -69,7 +69,7 @@ class Account:
     peers: np.ndarray = field(default_factory=_blank)  # their mean gain, in its measured rounds
     harm: np.ndarray = field(default_factory=_blank)
     size: float = 1.0  # its claimed count as a share of the usual one, up to 1
-    activity: np.ndarray = field(default_factory=_blank)  # its turns that moved the loss at all
+    activity: float = 0.0  # its turns that moved the loss at all
     recent_activity: float = 1.0
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -108,15 +109,17 @@ class Meter(Stateful):
         # rounds count for less, or that one gain would be paid many times.
         self._rounds += 1
         earned = {node: np.maximum(gain, 0) / self._rounds for node, gain in signed.items()}
-        total, usual_count = sum(earned.values()), float(np.median([one.examples for one in sent]))
-        felt = FELT * np.median(np.abs(list(signed.values())), axis=0)
+        total, usual_count = sum(earned.values()), median(one.examples for one in sent)
+        # Over the resamples, since an update may help as many examples as it hurts.
+        effects = {node: float(abs(gain).mean()) for node, gain in signed.items()}
+        felt = FELT * median(effects.values())
         for node, _, examples, _ in sent:
             account = self.accounts.setdefault(node, Account())
-            activity = np.minimum(ratio(abs(signed.get(node, 0.0)), felt), 1)
+            activity = min(1.0, float(ratio(effects.get(node, 0.0), felt)))
             account.turns += 1
             account.everyones = account.everyones + np.float32(total / len(sent))
-            account.activity = account.activity + np.float32(activity)
-            account.recent_activity += (1 - FADE) * (float(activity[0]) - account.recent_activity)
+            account.activity += activity
+            account.recent_activity += (1 - FADE) * (activity - account.recent_activity)
             if node in earned:
                 peers = np.maximum(total - earned[node], 0) / max(1, len(earned) - 1)
                 account.rounds += 1

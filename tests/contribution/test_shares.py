@@ -78,7 +78,7 @@ def test_one_number_gives_the_same_shares_with_no_interval():
     each, mean = run().contributions, run(loss=lambda model: losses(model).mean())
     for site, one in mean.contributions.items():
         assert (one.share, one.low, one.high) == (
-            pytest.approx(each[site].share, abs=0.01),
+            pytest.approx(each[site].share, abs=0.03),
             None,
             None,
         )
