@@ -14,6 +14,7 @@ from statistics import median_low
 
 import numpy as np
 
+from flwr_freerider.detection.geometry import ratio
 from flwr_freerider.detection.weights import Weights
 
 PROBE = 0.1  # of a step: how far from the model the loss is tried
@@ -135,6 +136,6 @@ def _convex(curvature: np.ndarray) -> np.ndarray:
 
 def _last_gain(slopes: np.ndarray, curvature: np.ndarray) -> np.ndarray:
     """What the last axis adds to the best step along the others, with the sign of its own step."""
-    inverse = np.linalg.inv(curvature)[:, -1]
+    inverse = np.linalg.pinv(curvature, hermitian=True)[:, -1]
     step = np.vecdot(inverse, slopes)
-    return np.asarray(step * abs(step) / (2 * inverse[:, -1]))
+    return ratio(step * abs(step), 2 * inverse[:, -1])

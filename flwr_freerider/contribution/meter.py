@@ -46,9 +46,9 @@ class Meter(Stateful):
     ) -> None:
         """Credit one round's submissions. A `LossError` leaves the accounts as they were."""
         # In a larger crowd the clients take turns.
-        sent = sorted(sent, key=lambda one: self.accounts.get(one.node_id, Account).turns)
-        sent, earlier = sent[:MOST_CLIENTS], self._earlier
-        self._earlier = [model, *earlier][:STEPS_KNOWN]
+        turns = {node: account.turns for node, account in self.accounts.items()}
+        sent = sorted(sent, key=lambda one: turns.get(one.node_id, 0))[:MOST_CLIENTS]
+        earlier, self._earlier = self._earlier, [model, *self._earlier][:STEPS_KNOWN]
         replies = {one.node_id: one.reply for one in sent if one.reply}
         keys = _trained(model, list(replies.values()))
         axes = {node: Axis(model, reply, keys) for node, reply in replies.items()}

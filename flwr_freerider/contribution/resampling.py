@@ -13,6 +13,7 @@ from flwr_freerider.detection.weights import Weights
 
 RESAMPLES = 100
 MOST_GROUPS = 2048  # more examples are resampled in groups, which bounds the memory
+LARGEST = 1e20  # a larger loss counts as infinite, since its sums would overflow
 
 
 class LossError(Exception):
@@ -32,7 +33,7 @@ class ResampledLoss:
             losses = np.ravel(found.tolist() if hasattr(found, "tolist") else found).astype(float)
         except Exception as error:  # the user's code must not cost the run
             raise LossError(f"failed with {type(error).__name__}: {error}") from error
-        if not (losses.size and np.isfinite(losses).all()):
+        if not (losses.size and (abs(losses) < LARGEST).all()):
             raise LossError("gave NaN, infinity or no value")
         if self.length not in (0, losses.size):
             raise LossError("changed the number of its values")

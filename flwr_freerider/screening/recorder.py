@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from logging import getLogger
 
@@ -37,6 +38,7 @@ class Recorder(Stateful):
         self.assessments, self.names, self.notes, self.drill = {}, dict(names), {}, {}
         self.pardons, self._checks, self._excuses = [], {}, {}
         self.contributions, self._participation = {}, {}
+        self._latest: tuple[list[object], Report] = [], Report()
 
     def restore(self, state: State) -> None:
         """New names replace saved ones, and a drill that is new begins."""
@@ -117,6 +119,13 @@ class Recorder(Stateful):
         return entries
 
     def snapshot(self, config: Mapping[str, object]) -> Report:
+        """It is made anew only after a change, so that a loop may read `guard.report` freely."""
+        now = [config, *(value for name, value in vars(self).items() if name != "_latest")]
+        if now != self._latest[0]:
+            self._latest = list(map(copy, now)), self._report(config)
+        return self._latest[1]
+
+    def _report(self, config: Mapping[str, object]) -> Report:
         known, convicted = self.assessments, self.having(Standing.CONVICTED)
         total = sum(one.weight for one in self._participation.values()) or 1.0
         return Report(

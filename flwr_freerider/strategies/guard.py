@@ -48,12 +48,13 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
 
     def start(self, *args: Any, **kwargs: Any) -> Result:
         """Run the wrapped strategy's own `start`, with its arguments, through the guard."""
-        self._outer = []
         loop = _Guarded(self).start
         arguments = inspect.signature(loop).bind(*args, **kwargs)
         arguments.apply_defaults()
         self.screen.last_round = arguments.arguments.get("num_rounds", kwargs.get("num_rounds"))
+        self._outer = []  # no wrapper is around a guard that runs the loop itself
         result: Result = loop(*args, **kwargs)
+        self._outer = None
         if self._lost_a_round and isinstance(result, Result) and not result.arrays:
             result.arrays = self._model
         return result

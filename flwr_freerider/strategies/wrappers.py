@@ -34,7 +34,7 @@ def wrappers_around(guard: object, base: type) -> list[object]:
 
 def privacy_of(strategies: list[object], *, outside: bool) -> Privacy | None:
     for strategy in strategies:
-        size = vars(strategy).get("num_sampled_clients")
+        size = getattr(strategy, "num_sampled_clients", None)
         if size and hasattr(strategy, "noise_multiplier"):
             return Privacy(strategy, size, outside, bool(getattr(strategy, "accountant", None)))
     return None

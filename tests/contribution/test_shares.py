@@ -164,6 +164,12 @@ def test_a_loss_that_fails_costs_that_rounds_measurement(fault, cause):
     assert set(report.standings.values()) == {"working"}
 
 
+def test_a_loss_that_never_moves_shows_nothing():
+    report = run(loss=lambda _: np.ones(50))
+    assert [one.share for one in report.contributions.values()] == pytest.approx([1 / 3] * 3)
+    assert set(report.standings.values()) == {"undecided"}
+
+
 def test_calls_are_linear_in_the_clients_and_capped(monkeypatch):
     def calls(nodes):
         made = []

@@ -49,9 +49,10 @@ def sending_signs(model, site, round):
 
 def quantising(model, site, round):
     """The first site's update is smaller than the step of its numbers."""
+    trained = train(model, site, round)
     if site:
-        return train(model, site, round)
-    return {key: np.round(value * 128) / 128 for key, value in model.items()}
+        return trained
+    return {k: np.round((v + (trained[k] - v) / 100) * 128) / 128 for k, v in model.items()}
 
 
 def converging(rows, columns):
