@@ -54,7 +54,11 @@ class OlderStep(Rider):
 class Without(DefaultDetector):
     def __init__(self, part):
         super().__init__(Settings(min_examples=1), without=[part])
-        self._swap = PARTS[part]
+        self._swap, self._leads = PARTS[part], part == "nothing"
+
+    def ask(self, node_id):
+        """A variant's own questions would change what all the others see."""
+        return super().ask(node_id) if self._leads else None
 
     def inspect(self, updates):
         name, stand_in = self._swap or ("", None)
@@ -113,7 +117,7 @@ def main() -> None:
         f"{len(ridden)} federations of {CLIENTS} clients with {RIDERS} riders each, on a "
         f"scikit-learn MLP and a linear model, and one honest federation of each of {len(honest)} "
         f"families: {riders} riders and {CLIENTS * len(jobs) - riders} honest clients. Every "
-        "variant judges the same rounds, and the guard acts on the whole detector's findings."
+        "variant judges the same rounds, and only the whole detector acts and asks."
     )
     headings = ["Left out", "Riders convicted", "Unproven", "Replies flagged"]
     headings += ["Honest convicted", "Unproven", "Replies flagged", "Attacks that fare better"]
