@@ -54,11 +54,7 @@ class OlderStep(Rider):
 class Without(DefaultDetector):
     def __init__(self, part):
         super().__init__(Settings(min_examples=1), without=[part])
-        self._swap, self._leads = PARTS[part], part == "nothing"
-
-    def ask(self, node_id):
-        """A variant's own questions would change what all the others see."""
-        return super().ask(node_id) if self._leads else None
+        self._swap = PARTS[part]
 
     def inspect(self, updates):
         name, stand_in = self._swap or ("", None)

@@ -62,9 +62,12 @@ class Panel(Detector):
         return lead.watch(updates)
 
     def ask(self, node_id: int) -> int | None:
-        """A detector that did not ask sees the echo that the client would have sent."""
-        numbers = [watcher.tracked.detector.ask(node_id) for watcher in self.watchers.values()]
-        return next((number for number in numbers if number is not None), None)
+        """Only the first default detector asks, or each variant would change what all see.
+
+        The others see the echo that the client would have sent.
+        """
+        detectors = (watcher.tracked.detector for watcher in self.watchers.values())
+        return next((one.ask(node_id) for one in detectors if one.uses_watermark), None)
 
     def assess(self, case: Case) -> Assessment:
         return next(iter(self.watchers.values())).tracked.assess(case.node_id)

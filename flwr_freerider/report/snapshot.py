@@ -62,8 +62,8 @@ class Report:
     checks: Mapping[str, CheckTally] = field(default_factory=dict)
     excuses: Mapping[str, int] = field(default_factory=dict)
     drill: Mapping[str, DrillResult] = field(default_factory=dict)
-    pardons: Sequence[Pardoned] = ()
-    rounds: Sequence[int] = ()
+    pardons: Sequence[Pardoned] = field(default_factory=list)
+    rounds: Sequence[int] = field(default_factory=list)
     config: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

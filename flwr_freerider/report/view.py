@@ -1,7 +1,7 @@
 """One shape for a run folder and for a bare guard's report, which the page and the CSV read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.report.snapshot import Report
@@ -15,7 +15,7 @@ SIMULATED_RIDING = (
 @dataclass(frozen=True)
 class RunView(Report):
     attacks: Mapping[int, str] | None = None  # the truth, which only a simulation has
-    history: Sequence[dict[str, float]] = ()  # a row a round, from round 1
+    history: Sequence[dict[str, float]] = field(default_factory=list)  # a row a round
     finished: bool = True
 
     def standing(self, node_id: int) -> Standing:

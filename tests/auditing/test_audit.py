@@ -75,7 +75,7 @@ def test_it_names_the_rider_accuses_nobody_else_and_says_what_it_could_not_check
     assert sum(standings[name] == "working" for name in HONEST) > len(HONEST) / 2
     assert report.rounds == list(range(1, ROUNDS + 1))
     assert report.checks["watermark"].ran == 0
-    assert any("could not run: watermark, " in note for note in report.notes)
+    assert any("Stored rounds have no watermark" in note for note in report.notes)
     assert flwr_freerider.audit is audit
 
 
@@ -103,12 +103,12 @@ def test_defining_the_command_loads_nothing_heavy():
 def test_it_holds_one_round_at_a_time(stored, monkeypatch):
     replies, alive = weakref.WeakSet(), []
 
-    class Watched(auditing_rounds.Reply):
+    class Watched(auditing_rounds.Received):
         def __init__(self, *fields):
             super().__init__(*fields)
             replies.add(self)
 
-    monkeypatch.setattr(auditing_rounds, "Reply", Watched)
+    monkeypatch.setattr(auditing_rounds, "Received", Watched)
     audit(stored, detector="none", on_event=lambda _: alive.append(len(replies)))
     assert set(alive) == {8}
 

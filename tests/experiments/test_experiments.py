@@ -79,7 +79,7 @@ def test_moon_refuses_an_unknown_device(tmp_path, capsys):
 def test_the_comparison_shows_what_the_default_adds(data_dir, tmp_path, attacks):
     page = quick(f"compare --detector default dagmm --ablations {attacks}", data_dir, tmp_path)
     assert "| Attack | default | dagmm | default without watermark |" in page
-    assert "| delta-noise | 100 | 0 | 100 |" in page
+    assert "| delta-noise | 100 | 0 | 0" in page
 
 
 def test_estimates_pool_trials_and_give_silence_no_credit():

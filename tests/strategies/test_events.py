@@ -15,6 +15,7 @@ from flwr_freerider import (
     StandingChanged,
     free_rider_mod,
 )
+from flwr_freerider.screening.reasons import PARDONED
 from tests.strategies import faults
 from tests.strategies.federation import MESSAGE, node, only, same
 
@@ -68,7 +69,9 @@ def test_a_pardon_is_told_and_its_record_outlives_a_restart(tmp_path):
     guard.pardon(node(0), reason="Its loader is mended.")
     guard.pardon(node(99))
     pardon = Pardoned(3, node(0), "Clinic A", "Its loader is mended.")
-    lifted = StandingChanged(3, node(0), "Clinic A", Standing.CONVICTED, Standing.UNDECIDED, "")
+    lifted = StandingChanged(
+        3, node(0), "Clinic A", Standing.CONVICTED, Standing.UNDECIDED, PARDONED
+    )
     assert events[-2:] == [pardon, lifted]
 
     guard.save(tmp_path / "guard.npz")
