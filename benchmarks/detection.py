@@ -23,18 +23,18 @@ QUIRKS = [quirk for quirk in EDITS if not quirk.startswith("noise")]
 QUIRKS += ["frozen-body", "frozen-head", "mixing", "few-examples", "one-class", ""]
 
 FASHION = {"dataset": "fashion-mnist"}
+MOON = {"algorithm": "moon", "mu": 1.0}  # strong, so that its updates are unlike plain SGD's
 SETTINGS: dict[str, dict[str, Any]] = {
     "MNIST, IID, SGD, MLP": {},
     "Fashion, Dirichlet 0.1, momentum, CNN": FASHION
     | {"partition": "dirichlet", "optimizer": "momentum", "learning_rate": 0.005, "model": "cnn"},
     "MNIST, shards, Adam, BatchNorm and dropout": {"partition": "shards", "model": "cnn-bn"}
     | {"optimizer": "adam", "learning_rate": 0.001},
-    "Fashion, shards, MOON, MLP": FASHION | {"partition": "shards", "algorithm": "moon"},
+    "Fashion, shards, MOON, MLP": FASHION | {"partition": "shards"} | MOON,
     "MNIST, Dirichlet 0.1, SGD, MLP": {"partition": "dirichlet"},
 }
 SIZES: dict[str, dict[str, Any]] = {
-    "3 clients, Fashion, IID, MOON, CNN": FASHION
-    | {"clients": 3, "algorithm": "moon", "model": "cnn"},
+    "3 clients, Fashion, IID, MOON, CNN": FASHION | MOON | {"clients": 3, "model": "cnn"},
     "100 clients, 30 a round, MNIST, Dirichlet 0.1": {"partition": "dirichlet"}
     | {"clients": 100, "fraction": 0.3, "rounds": 40},
 }

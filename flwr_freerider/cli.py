@@ -72,7 +72,14 @@ def _parser() -> Parser:
         "--seeds", nargs="+", type=int, default=(), help="these seeds, in place of --repeats"
     )
     compare.add_argument(
-        "--ablations", action="store_true", help="add the default detector without each part"
+        "--ablations", action="store_true", help="add the default detector without each check"
+    )
+    compare.add_argument(
+        "--sweep",
+        nargs="+",
+        default=(),
+        metavar=("PARAMETER", "VALUE"),
+        help="try these values in each attack and detector that has the parameter",
     )
     for name, field in RunConfig.model_fields.items():
         if name not in NOT_FLAGS | NOT_COMPARED:

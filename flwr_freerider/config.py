@@ -15,7 +15,7 @@ from flwr_freerider.plugins import is_plugin
 from flwr_freerider.task.sources import has_named_sites
 
 MAX_CLIENTS = 100_000
-NAMED_SETS = ("digits", "mnist", "fashion-mnist", "cifar10")
+NAMED_SETS = ("digits", "mnist", "mnist-pairs", "fashion-mnist", "cifar10")
 UNSTATED = "auto"  # `free-riders` under `flwr run`, which passes every key
 
 
@@ -51,6 +51,7 @@ class RunConfig(BaseModel):
     optimizer: Literal["sgd", "momentum", "adam"] = Field("sgd", description="local optimizer")
     learning_rate: float = Field(0.02, gt=0, description="local learning rate")
     batch_size: int = Field(10, ge=1, description="local batch size")
+    drop_last: bool = Field(False, description="leave out each epoch's short last batch")
     epochs: int = Field(1, ge=1, description="local epochs a round")
     mu: float = Field(1.0, ge=0, description="weight of MOON's contrastive loss")
     temperature: float = Field(0.5, gt=0, description="MOON's temperature")
@@ -68,7 +69,7 @@ class RunConfig(BaseModel):
     attack_start: int = Field(1, ge=1, description="riders train honestly before this round")
     attack_rate: float = Field(1.0, gt=0, le=1, description="part of its rounds that a rider rides")
     collude: bool = Field(False, description="riders pool the models that they are sent")
-    fake_reports: bool = Field(False, description="riders fake the report that wef asks for")
+    fake_reports: bool = Field(False, description="riders vary their reports to wef by epoch")
 
     detector: str = Field("default", description=f"{', '.join([*DETECTORS, WEF])} or module:name")
     action: Literal["monitor", "exclude", "ban"] = Field(

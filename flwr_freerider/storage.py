@@ -1,6 +1,7 @@
 """Saved state: JSON and arrays in one versioned .npz, written atomically and without pickle."""
 
 import base64
+import io
 import json
 import os
 import zipfile
@@ -43,40 +44,14 @@ def replacing(path: Path, *, private: bool = False, durable: bool = True) -> Ite
 
 def write_state(path: Path, kind: str, state: State, *, durable: bool = True) -> None:
     """Save JSON values with arrays, bytes and sets among them, for the owner's eyes alone."""
-    arrays: dict[str, Any] = {}
-
-    def set_aside(value: np.ndarray | bytes | set[Any]) -> State | list[Any]:
-        if isinstance(value, set):
-            return sorted(value)
-        name = f"array{len(arrays)}"
-        if isinstance(value, bytes):
-            arrays[name] = np.frombuffer(value, np.uint8)
-            return {"$bytes": name}
-        if value.nbytes <= LARGEST_INLINE:
-            data = base64.b64encode(value.tobytes()).decode()
-            return {"$inline": data, "dtype": value.dtype.str, "shape": value.shape}
-        arrays[name] = value
-        return {"$array": name}
-
-    manifest = {"kind": kind, "format_version": FORMAT_VERSION, "state": state}
-    arrays["manifest"] = np.frombuffer(json.dumps(manifest, default=set_aside).encode(), np.uint8)
     with replacing(path, private=True, durable=durable) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        _pack({"kind": kind, "format_version": FORMAT_VERSION, "state": state}, file)
 
 
 def read_state(path: Path, kind: str, migrated: Migration | None = None) -> State:
     try:
-        with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-
-            def put_back(value: State) -> Any:
-                if "$inline" in value:
-                    data = bytearray(base64.b64decode(value["$inline"]))
-                    return np.frombuffer(data, value["dtype"]).reshape(value["shape"])
-                if "$bytes" in value:
-                    return file[value["$bytes"]].tobytes()
-                return file[value["$array"]] if "$array" in value else value
-
-            manifest = json.loads(file["manifest"].tobytes(), object_hook=put_back)
+        with open(path, "rb") as stream:
+            manifest = _unpack(stream)
         found, version, state = manifest["kind"], manifest["format_version"], manifest["state"]
     except OSError as error:
         raise FreeRiderError(f"cannot read {path}: {error.strerror or error}") from error
@@ -86,6 +61,51 @@ def read_state(path: Path, kind: str, migrated: Migration | None = None) -> Stat
     if found != kind:
         raise FreeRiderError(f"{path} holds a {found}, not a {kind}")
     return migrated(state, version) if migrated else dict(state)
+
+
+def to_bytes(state: State) -> bytes:
+    _pack(state, stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def from_bytes(data: bytes) -> State:
+    return _unpack(io.BytesIO(data))
+
+
+def _pack(manifest: State, file: IO[bytes]) -> None:
+    arrays: dict[str, Any] = {}
+
+    def set_aside(value: np.ndarray | np.generic | bytes | set[Any]) -> Any:
+        name = f"array{len(arrays)}"
+        if isinstance(value, set):
+            return sorted(value)
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, bytes):
+            arrays[name] = np.frombuffer(value, np.uint8)
+            return {"$bytes": name}
+        if value.nbytes <= LARGEST_INLINE:
+            data = base64.b64encode(value.tobytes()).decode()
+            return {"$inline": data, "dtype": value.dtype.str, "shape": value.shape}
+        arrays[name] = value
+        return {"$array": name}
+
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest, default=set_aside).encode(), np.uint8)
+    np.savez(file, allow_pickle=False, **arrays)
+
+
+def _unpack(stream: IO[bytes]) -> State:
+    with np.lib.npyio.NpzFile(stream) as file:
+
+        def put_back(value: State) -> Any:
+            if "$inline" in value:
+                data = bytearray(base64.b64decode(value["$inline"]))
+                return np.frombuffer(data, value["dtype"]).reshape(value["shape"])
+            if "$bytes" in value:
+                return file[value["$bytes"]].tobytes()
+            return file[value["$array"]] if "$array" in value else value
+
+        return dict(json.loads(file["manifest"].tobytes(), object_hook=put_back))
 
 
 def read_json(path: Path) -> State:

@@ -42,8 +42,9 @@ def attack_named(name: str) -> Rider:
     if plugins.is_plugin(name):
         own: Rider = plugins.load(name, Rider)
         return own
-    if name not in ATTACKS:
+    if (bare := name.partition("@")[0]) not in ATTACKS:
         raise FreeRiderError(
             f"unknown attack {name!r}: choose from {', '.join(ATTACKS)} or module:name"
         )
-    return ATTACKS[name]
+    rider: Rider = ATTACKS[name] if name == bare else plugins.made(ATTACKS[bare], name)
+    return rider

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class View:
     first_change: float  # RMS of the first global change that it saw; 0 until there is one
     rng: np.random.Generator
     own: Weights = field(default_factory=dict)  # its first real update, if it keeps that
+    memory: dict[str, Any] = field(default_factory=dict)  # its own JSON values and arrays, kept
 
     def with_seed(self, seed: int) -> "View":
         """Randomness that colluders can agree on."""

@@ -19,7 +19,7 @@ class Job:
     previous: Weights | None  # MOON's previous local model
     client: int
     round: int
-    counts_changes: bool = False  # for WEF-Defense
+    counts_changes: bool = False  # epoch by epoch, for WEF-Defense
 
     @property
     def seed(self) -> tuple[int, ...]:
@@ -33,6 +33,8 @@ class Job:
         order = np.full((self.config.epochs, -(-count // size) * size), -1)
         for epoch in order:
             epoch[:count] = rng.permutation(count)
+        if self.config.drop_last and count > size:  # a client's only batch stays
+            order = order[:, : count - count % size]
         return order.reshape(-1, size)
 
 

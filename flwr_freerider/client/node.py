@@ -88,7 +88,7 @@ class Node:
             to_weights(state.array_records[PREVIOUS_MODEL]) if PREVIOUS_MODEL in state else None,
             self.index,
             orders.round,
-            orders.wants_report,
+            orders.wants_report and self.config.epochs > 1,  # one epoch shows in the reply
         )
 
     def finish(self, orders: Orders, outcome: Outcome, state: RecordDict) -> Outcome:
@@ -116,13 +116,15 @@ class Node:
         return metrics
 
     def report(self, orders: Orders, outcome: Outcome) -> ConfigRecord:
-        """Its WEF matrix. A forgery is one step, as in the paper, unless the rider claims more."""
-        counts = outcome.frequencies
+        """Its WEF matrix. A rider claims the change that it forged for each of its epochs."""
+        counts, epochs = outcome.frequencies, self.config.epochs
         if counts is None:
             key = f"{output_layer(self._architecture(orders).scratch())[0]}.weight".lstrip(".")
-            steps = self.config.epochs * -(-len(self.rows) // self.config.batch_size)
-            claimed = steps if self.config.fake_reports else 1
-            counts = claimed * moved(outcome.weights[key] - orders.weights[key])
+            changes = np.stack([outcome.weights[key] - orders.weights[key]] * epochs)
+            if self.config.fake_reports and self.attack and epochs > 1:
+                rng = np.random.default_rng([self.config.seed, 12, self.index, orders.round])
+                changes += rng.normal(0, changes.std(), changes.shape)
+            counts = moved(changes).sum(axis=0)
         return ConfigRecord({"counts": counts.astype(np.float32).tobytes()})
 
     @property

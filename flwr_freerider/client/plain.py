@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from flwr_freerider.client import moon
 from flwr_freerider.client.cuda_graphs import Replayed
-from flwr_freerider.client.frequencies import FrequencyCounter
 from flwr_freerider.client.job import Job, Outcome
 from flwr_freerider.config import RunConfig
+from flwr_freerider.detection.baselines.wef import moved
 from flwr_freerider.task.devices import exact, inputs_on, seeded
 from flwr_freerider.task.models import MODELS, output_layer, weights_of
 
@@ -33,7 +33,6 @@ def _train(job: Job) -> Outcome:
     labels = torch.tensor(job.samples.y, device=config.device)
     contrasts = moon.contrasts(job) if job.previous else None
     optimizer = _optimizer(model, config)
-    counter = FrequencyCounter(output_layer(model)[1].weight) if job.counts_changes else None
 
     def step(rows: Tensor) -> Tensor:
         loss = entropy = functional.cross_entropy(model(inputs[rows]), labels[rows])
@@ -42,21 +41,27 @@ def _train(job: Job) -> Outcome:
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        if counter:
-            counter.step()
         return entropy.detach()
 
     # A user's own model may branch on its data, which a record would not follow.
-    replayable = config.device == "cuda" and job.architecture.name in MODELS and not counter
+    replayable = config.device == "cuda" and job.architecture.name in MODELS
     take = Replayed(step) if replayable else step
     batches = _batches(job, model)
     losses = torch.empty(len(batches), dtype=torch.float64, device=config.device)
+    heads = [_head(model)] if job.counts_changes else []  # at the start, and after each epoch
     with ExitStack() as hooks:
         seen = hooks.enter_context(moon.watch_representations(model)) if job.previous else []
         for index, rows in enumerate(batches):
             losses[index] = take(rows)
+            if heads and (index + 1) % (len(batches) // config.epochs) == 0:
+                heads.append(_head(model))
+    counts = moved(np.diff(heads, axis=0)).sum(axis=0) if heads else None
     mean_loss = float(losses.cpu().numpy().mean())
-    return Outcome(weights_of(model), mean_loss, counter.counts if counter else None)
+    return Outcome(weights_of(model), mean_loss, counts)
+
+
+def _head(model: nn.Module) -> np.ndarray:
+    return output_layer(model)[1].weight.detach().cpu().numpy().copy()
 
 
 def _model(job: Job) -> nn.Module:

@@ -16,8 +16,8 @@ from torch.nn import functional
 
 from flwr_freerider.client import moon
 from flwr_freerider.client.cuda_graphs import Replayed
-from flwr_freerider.client.frequencies import FrequencyCounter
 from flwr_freerider.client.job import Job, Outcome
+from flwr_freerider.client.plain import train_each
 from flwr_freerider.client.stacked_layers import StackedLayer, stack_layer
 from flwr_freerider.config import RunConfig
 from flwr_freerider.task.devices import input_reader
@@ -25,14 +25,16 @@ from flwr_freerider.task.devices import input_reader
 STRETCH_EXAMPLES = {"cpu": 64, "cuda": 1}  # a GPU replays single steps, which are quick to record
 
 
-@torch.inference_mode()
 def train_stacked(jobs: Sequence[Job]) -> list[Outcome]:
     """Train jobs that share a configuration; each result is `train_plain`'s, to rounding."""
+    if jobs[0].counts_changes:  # clients' epochs end at different steps
+        return train_each(jobs)
     order = sorted(range(len(jobs)), key=lambda index: -len(jobs[index].samples))
     outcomes = dict(zip(order, _train([jobs[index] for index in order]), strict=True))
     return [outcomes[index] for index in range(len(jobs))]
 
 
+@torch.inference_mode()
 def _train(jobs: list[Job]) -> list[Outcome]:
     config = jobs[0].config
     layers, contrasts = _stack_model(jobs), _contrasts(jobs)
@@ -47,15 +49,14 @@ def _train(jobs: list[Job]) -> list[Outcome]:
     labels, rows_by_step, shares_by_step = (
         torch.from_numpy(part).to(config.device) for part in (samples.y, all_rows, all_shares)
     )
-    counter = FrequencyCounter(layers[-1].parameters[0]) if jobs[0].counts_changes else None
 
     def stretch(rows: Tensor, shares: Tensor) -> Tensor:
         wanted = functional.one_hot(labels[rows], jobs[0].architecture.classes) * shares
         own_contrasts = None if contrasts is None else contrasts[rows]
-        logits = _descend(layers, read_inputs(rows), wanted, shares, own_contrasts, config, counter)
+        logits = _descend(layers, read_inputs(rows), wanted, shares, own_contrasts, config)
         return (logits.log_softmax(dim=-1) * wanted).sum(dim=(1, 2, 3))
 
-    take = Replayed(stretch) if config.device == "cuda" and not counter else stretch
+    take = Replayed(stretch) if config.device == "cuda" else stretch
     longest = max(1, STRETCH_EXAMPLES[config.device] // all_rows.shape[2])
     losses = torch.zeros(len(jobs), device=config.device)
     for clients, steps in _stretches(at_work.sum(axis=0), longest):
@@ -63,11 +64,7 @@ def _train(jobs: list[Job]) -> list[Outcome]:
 
     trained = {key: value for layer in layers for key, value in layer.weights().items()}
     return [
-        Outcome(
-            {key: value[index] for key, value in trained.items()},
-            loss,
-            counter.counts[index] if counter else None,
-        )
+        Outcome({key: value[index] for key, value in trained.items()}, loss)
         for index, loss in enumerate((losses.cpu().numpy() / at_work.sum(axis=1)).tolist())
     ]
 
@@ -79,7 +76,6 @@ def _descend(
     shares: Tensor,
     contrasts: Tensor | None,
     config: RunConfig,
-    counter: FrequencyCounter | None,
 ) -> Tensor:
     """Take a stretch's steps and return their logits. Axes are (client, step, example, ...)."""
     *body, head = layers
@@ -95,8 +91,6 @@ def _descend(
             x = layer.forward(x)
         logits.append(head.forward(x))
         gradient = head.descend(torch.addcmul(pull, logits[-1].softmax(dim=-1), rate))
-        if counter:
-            counter.step()
         if contrasts is not None:
             gradient += _contrastive_gradient(x, contrasts[:, step]) * (rate * config.mu)
         for layer in reversed(body):

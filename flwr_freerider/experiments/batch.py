@@ -11,10 +11,12 @@ from rich.console import Console
 from rich.progress import track
 
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.experiments import provenance
 from flwr_freerider.experiments.tables import total, write_rows
 from flwr_freerider.experiments.trial import Result, Trial
 from flwr_freerider.simulation.cluster import ray_session
 from flwr_freerider.storage import FORMAT_VERSION, read_json, replacing
+from flwr_freerider.text import counted
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,16 @@ class Batch:
 
     def _path(self, trial: Trial) -> Path:
         return self.folder / "trials" / f"{trial.name}.json"
+
+
+def staleness(done: Sequence[tuple[Trial, Result]]) -> str:
+    """A sentence for the caption, if stored runs were taken up that other code had made."""
+    stale = sum(result.get("code") != provenance.of_this_package() for _, result in done)
+    warning = (
+        f" Not new: {stale:,} of these {counted(len(done), 'run')} came from another version of "
+        "flwr-freerider. Give a new --out to make them again."
+    )
+    return warning if stale else ""
 
 
 def _rows(trial: Trial, result: Result) -> Iterator[dict[str, Any]]:

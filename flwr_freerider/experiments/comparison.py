@@ -5,15 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from flwr_freerider.attacks import ATTACKS
+from flwr_freerider.attacks import ATTACKS, attack_named
 from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.experiments import plots
-from flwr_freerider.experiments.batch import Batch
+from flwr_freerider.experiments.batch import Batch, staleness
 from flwr_freerider.experiments.measures import Done, Measures
 from flwr_freerider.experiments.suspicion import tradeoff
 from flwr_freerider.experiments.tables import Table, publish, write_rows
 from flwr_freerider.experiments.trial import ABLATIONS, Trial
+from flwr_freerider.plugins import NoSuchParameterError
 from flwr_freerider.task.partitions import site_count
 from flwr_freerider.text import counted
 
@@ -34,11 +35,15 @@ def run(
     seeds: Sequence[int] = (),
     detector: Sequence[str] = (),
     ablations: bool = False,
+    sweep: Sequence[str] = (),
     **lists: Sequence[Any],
 ) -> None:
     """Each of `lists` is an option of a simulation, with the values to try."""
     detectors = (*(detector or (["default"] if ablations else RIVALS)), *[*ABLATIONS] * ablations)
     detectors = tuple(dict.fromkeys(detectors))
+    lists["attack"] = lists.get("attack", list(ATTACKS))
+    if sweep:
+        lists["attack"], detectors = _swept(lists["attack"], detectors, *sweep)
     seeds = seeds or range(FIRST_SEED, FIRST_SEED + (1 if quick else repeats))
     configs = _configs(data_dir, seeds, quick, lists)
     if len(detectors) > 1 and any(config.action != "monitor" for config in configs):
@@ -54,17 +59,42 @@ def run(
     by_setting = _grouped(done, lambda config: _spell(config, varied))
     tables = [_overview(done, detectors), *_breakdown("attack", by_attack, detectors)]
     if varied:
-        tables += _breakdown("setting", by_setting, detectors)[:2]
+        tables += _breakdown("setting", by_setting, detectors)
     _write_summary(batch, by_attack, varied, detectors)
     _draw(batch, done, detectors)
-    publish(batch.folder, "Attacks against detectors", _method(configs, varied), tables)
+    method = _method(configs, varied) + staleness(done)
+    publish(batch.folder, "Attacks against detectors", method, tables)
+
+
+def _swept(
+    attacks: Sequence[str], detectors: Sequence[str], parameter: str, *values: str
+) -> tuple[list[str], tuple[str, ...]]:
+    """Each attack and detector that has the parameter, once for each of its values."""
+    if not values:
+        raise FreeRiderError("--sweep takes the name of a parameter, and then its values")
+
+    def tuned(name: str, value: str, make: Callable[[str], object]) -> str:
+        try:
+            make(with_value := f"{name}@{parameter}={value}")
+        except NoSuchParameterError:
+            return name
+        return with_value
+
+    gangs = [
+        ",".join(tuned(name.strip(), value, attack_named) for name in gang.split(","))
+        for gang, value in product(attacks, values)
+    ]
+    make = Trial(RunConfig()).detector
+    watchers = [tuned(name, value, make) for name, value in product(detectors, values)]
+    if {*gangs, *watchers} == {*attacks, *detectors}:
+        raise FreeRiderError(f"none of these attacks and detectors has a parameter {parameter!r}")
+    return list(dict.fromkeys(gangs)), tuple(dict.fromkeys(watchers))
 
 
 def _configs(
     data_dir: str, seeds: Sequence[int], quick: bool, lists: Mapping[str, Sequence[Any]]
 ) -> list[RunConfig]:
     common = COMMON | {"data_dir": data_dir} | ({"rounds": 6} if quick else {})
-    lists = {**lists, "attack": lists.get("attack", list(ATTACKS))}
     if (count := math.prod(map(len, [seeds, *lists.values()]))) > MOST_CELLS:
         raise FreeRiderError(f"these make {count:,} combinations; the limit is {MOST_CELLS:,}")
     chosen = [common | dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
@@ -108,35 +138,39 @@ def _grouped(done: Done, label: Callable[[RunConfig], str]) -> Groups:
 
 
 def _method(configs: Sequence[RunConfig], varied: Sequence[str]) -> str:
-    told = ["dataset", "model", "clients", "rounds"]
+    told = ["dataset", "model", "clients", "rounds", "partition"]
     told += configs[0].model_dump(by_alias=True, exclude_defaults=True)
     untold = {*varied, "seed", "attack", "data-dir", "collude"}
+    if all(config.partition != "dirichlet" for config in configs):
+        untold.add("dirichlet-alpha")
     shared = [key for key in dict.fromkeys(told) if key not in untold]
     seeds = list(dict.fromkeys(config.seed for config in configs))
     return (
-        f"{counted(len(configs), 'run')} with {_spell(configs[0], shared)}. All detectors watch "
-        f"the same runs. Figures are means over {counted(len(seeds), 'seed')} "
-        f"({', '.join(map(str, seeds))}) ± half of the 95% interval by Student's t, which is left "
-        "out when the seeds agree. An unproven client showed no evidence of work: that is no "
-        "accusation, so it counts towards neither F1 nor the convicted."
+        f"{counted(len(configs), 'run')} with {_spell(configs[0], shared)}, on "
+        f"{counted(len(seeds), 'seed')} ({', '.join(map(str, seeds))}). All detectors watch the "
+        "same runs. Brackets hold 95% intervals. For a share of clients that is Wilson's, which "
+        "takes them as independent. For the rest it is a bootstrap over runs, left out when they "
+        "all agree. An unproven client showed no evidence of work: that is no accusation, so it "
+        "does not count towards F1. AUC is the chance that a rider is more suspect than an honest "
+        "client of its run."
     )
 
 
 def _overview(done: Done, detectors: Sequence[str]) -> Table:
     def row(name: str, of: Measures) -> list[str]:
-        shares = (of.convicted, of.unproven, of.falsely_accused, of.honest_unproven)
+        shares = (of.convicted, of.convicted_or_unproven, of.falsely_accused, of.honest_unproven)
         return [
             name,
-            f"{of.f1:.2f}",
+            *(f"{score:.2f}" for score in (of.f1, of.auc)),
             *(f"{share:.1f}" for share in shares),
             f"{of.honest_convicted:,} of {of.honest:,}",
-            f"{of.rounds_to_convict:.1f}",
+            *(f"{figure:.1f}" for figure in (of.rounds_to_convict, of.accuracy)),
         ]
 
-    headings = ["Detector", "F1", "Riders convicted, %", "Riders unproven, %"]
+    headings = ["Detector", "F1", "AUC", "Riders convicted, %", "Convicted or unproven, %"]
     headings += ["Honest convicted, %", "Honest unproven, %", "False accusations"]
     rows = [row(name, Measures.of(done, name)) for name in detectors]
-    return Table("Detectors", [*headings, "Rounds to convict"], rows)
+    return Table("Detectors", [*headings, "Rounds to convict", "Model accuracy, %"], rows)
 
 
 def _breakdown(by: str, groups: Groups, detectors: Sequence[str]) -> list[Table]:
@@ -149,12 +183,15 @@ def _breakdown(by: str, groups: Groups, detectors: Sequence[str]) -> list[Table]
         return Table(f"By {by}: {title}", [by.capitalize(), *detectors], rows)
 
     def caught(of: Measures) -> str:
-        return f"{of.convicted:.0f}" + f" ({of.unproven:.0f})" * bool(of.unproven.value)
+        return f"{of.convicted:.0f}" + f" ({of.unproven.value or 0:.0f})" * bool(of.unproven.value)
 
+    accuracies = [[label, f"{row[0].accuracy:.1f}"] for label, row in found.items()]
     return [
         table("riders convicted (and unproven), %", caught),
         table("honest clients convicted, %", lambda of: f"{of.falsely_accused:.1f}"),
+        table("AUC", lambda of: f"{of.auc:.2f}"),
         table("rounds to convict", lambda of: f"{of.rounds_to_convict:.1f}"),
+        Table(f"By {by}: the model's accuracy", [by.capitalize(), "Accuracy, %"], accuracies),
     ]
 
 

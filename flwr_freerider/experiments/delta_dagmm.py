@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import product
+from statistics import fmean
 
 from flwr_freerider.config import RunConfig
 from flwr_freerider.experiments import plots
-from flwr_freerider.experiments.batch import Batch
+from flwr_freerider.experiments.batch import Batch, staleness
+from flwr_freerider.experiments.estimates import Estimate
 from flwr_freerider.experiments.published import ATTACKS, BY_DETECTOR, BY_MODEL, LARGE, Figures
-from flwr_freerider.experiments.tables import Estimate, Table, publish, total
+from flwr_freerider.experiments.tables import Table, publish, total
 from flwr_freerider.experiments.trial import Result, Trial
 
 DETECTORS = ("default", "delta-dagmm", "dagmm", "dagmm-st")
@@ -28,15 +30,15 @@ class Results:
         """Single-round pools each round's flags; overall is the verdicts, by default the last."""
         found = [result["detectors"][detector] for _, result in self.done]
         if scope == "overall":
-            return Estimate.of([one["verdicts"][round - 1] for one in found], metric)
-        return Estimate.of([astuple(total(one["flags"])) for one in found], metric)
+            return Estimate.of_tallies([one["verdicts"][round - 1] for one in found], metric)
+        return Estimate.of_tallies([astuple(total(one["flags"])) for one in found], metric)
 
     def by_attack(self, detector: str, scope: str, metric: str) -> list[Estimate]:
         return [self.where(attack=name).estimate(detector, scope, metric) for name in ATTACKS]
 
     def row(self, detector: str, scope: str, metric: str, paper: Sequence[float]) -> list[str]:
         ours = self.by_attack(detector, scope, metric)
-        cells = [*map(str, ours), f"{sum(one.value for one in ours) / len(ours):.1f}"]
+        cells = [*(f"{one:.1f}" for one in ours), f"{fmean(one.value or 0 for one in ours):.1f}"]
         if paper:
             theirs = [*paper, round(sum(paper) / len(paper), 1)]
             cells = [f"{cell} / {figure:g}" for cell, figure in zip(cells, theirs, strict=True)]
@@ -70,11 +72,14 @@ def run(batch: Batch, data_dir: str, repeats: int, large_repeats: int | None, qu
         f"each, {repeats} seed(s) for each model, attack and number of riders. "
         + f"1,000 clients: the MLP, 60 examples each, {large_repeats} seed(s) an attack. "
         * (not quick)
-        + "Cells are percentages: ours [95% bootstrap interval over runs, left out when all runs "
-        "agree] / the paper's. The last column counts honest replies flagged, or honest clients "
-        "convicted. A detector that names nobody has precision 0."
+        + "Cells are percentages: ours [95% interval] / the paper's. An interval is Wilson's for "
+        "precision. For F1 it is a bootstrap over runs, and is left out when they agree. The last "
+        "column counts honest replies flagged, or honest clients convicted. A detector that names "
+        "nobody has precision 0."
     )
-    publish(batch.folder, "Delta-DAGMM, reproduced", method, _tables(results))
+    publish(
+        batch.folder, "Delta-DAGMM, reproduced", method + staleness(results.done), _tables(results)
+    )
 
 
 def _tables(results: Results) -> list[Table]:

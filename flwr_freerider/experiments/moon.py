@@ -1,4 +1,4 @@
-"""`freerider reproduce moon`: the paper's federation, a FedAvg control, and two riders added."""
+"""`freerider reproduce moon`: the paper's federation with and without MOON's loss, and riders."""
 
 from flwr_freerider.config import RunConfig
 from flwr_freerider.experiments import plots, published
@@ -7,14 +7,15 @@ from flwr_freerider.experiments.tables import Table, publish, write_rows
 from flwr_freerider.report.terminal import print_round
 from flwr_freerider.server.federation import Federation
 from flwr_freerider.simulation.run import simulate
+from flwr_freerider.task.models import accuracy
 
 PAPER = RunConfig(
-    dataset="mnist",
+    dataset="mnist-pairs",
     model="moon-cnn",
     algorithm="moon",
-    partition="shards",
     clients=20,
     learning_rate=0.005,
+    drop_last=True,
     holdout=0.25,
     free_riders=0,
     detector="none",
@@ -47,25 +48,34 @@ def run(
             on_round=lambda running: print_round(running.history[-1], config.rounds),
         )[0]
 
-    histories = {
-        "MOON": federation("moon", rounds=rounds).history,
-        "FedAvg": federation("fedavg", rounds=control_rounds or rounds, algorithm="sgd").history,
+    runs = {
+        "μ 0": federation("control", rounds=control_rounds or rounds, algorithm="sgd"),
+        f"μ {PAPER.mu:g}": federation("contrastive", rounds=rounds),
     }
-    riders = {"clients": 22, "free_riders": 2, "attack": "linear,delta", "detector": "default"}
-    guarded = federation("riders", rounds=rider_rounds, **riders)
+    histories = {name: _as_the_paper_measures(one) for name, one in runs.items()}
+    riders = {"free_riders": 2, "attack": "linear,delta", "detector": "default"}
+    guarded = federation("guarded", rounds=rider_rounds, **riders)
     _keep(histories, batch)
     method = (
-        f"MNIST, 20 clients with two classes each{', 100 examples on average' * quick}, learning "
-        f"rate 0.005, batch 10, τ 0.5, μ 1, one seed. MOON ran {len(histories['MOON'])} rounds and "
-        f"FedAvg {len(histories['FedAvg'])}. Global accuracy is on the 10,000 test images. Local "
-        "accuracy is each client's trained model on a held-out quarter of its own data, weighted "
-        "by size."
+        f"PFLlib's split of MNIST among 20 clients{', with 100 examples on average' * quick}, "
+        "pixels from -1 to 1, learning rate 0.005, batches of 10 without a short last one, τ 0.5, "
+        "one seed. μ 0 is FedAvg. Each client holds out a quarter of its data. Global accuracy is "
+        "on those quarters, before the round's training. Local accuracy is that of each client's "
+        "trained model on its own quarter, weighted by size."
     )
     publish(batch.folder, "MOON, reproduced", method, [_accuracy(histories), _verdicts(guarded)])
 
 
+def _as_the_paper_measures(federation: Federation) -> list[dict[str, float]]:
+    """Each round's global accuracy is that of the model which the round began with."""
+    model, history = federation.architecture, federation.history
+    first = model.initial_weights(federation.config.seed)
+    before = [accuracy(model, first, federation.dataset.test), *(r["accuracy"] for r in history)]
+    return [row | {"accuracy": value} for row, value in zip(history, before, strict=False)]
+
+
 def _accuracy(histories: Histories) -> Table:
-    last = len(histories["MOON"])
+    last = max(map(len, histories.values()))
     rounds = sorted({last, *(round for round in published.MOON if round <= last)})
     rows = []
     for place, (metric, label) in enumerate(METRICS.items()):
@@ -94,8 +104,8 @@ def _verdicts(federation: Federation) -> Table:
         for n, attack in federation.true_riders.items()
     ]
     accused = len(convicted.keys() - federation.true_riders.keys())
-    rows.append(["20 honest clients", f"{accused} convicted, {flagged} replies flagged"])
-    return Table(f"With two riders added, {federation.round} rounds", ["Who", "Verdict"], rows)
+    rows.append(["18 honest clients", f"{accused} convicted, {flagged} replies flagged"])
+    return Table(f"With two of them riding, {federation.round} rounds", ["Who", "Verdict"], rows)
 
 
 def _keep(histories: Histories, batch: Batch) -> None:
@@ -108,6 +118,7 @@ def _keep(histories: Histories, batch: Batch) -> None:
     figure, sheet = plots.sheet(rows=1, columns=2)
     for place, (axes, (metric, label)) in enumerate(zip(sheet, METRICS.items(), strict=True)):
         series = {name: [100 * row[metric] for row in past] for name, past in histories.items()}
-        paper = {n: both[place] for n, both in published.MOON.items() if n <= len(series["MOON"])}
+        last = max(map(len, series.values()))
+        paper = {n: both[place] for n, both in published.MOON.items() if n <= last}
         plots.curves(axes, f"{label} accuracy by round", series, paper)
     plots.save(figure, batch.folder / "figures.png")

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from flwr_freerider.experiments.tables import Estimate
+from flwr_freerider.experiments.estimates import Estimate
 from flwr_freerider.storage import replacing
 
 Series = Mapping[str, Sequence[Estimate]]
@@ -30,7 +30,7 @@ def bars(
     width = 0.8 / len(series)
     for place, (name, estimates) in enumerate(series.items()):
         x = np.arange(len(groups)) + width * (place + 0.5) - 0.4
-        value, low, high = np.array([(one.value, one.low, one.high) for one in estimates]).T
+        value, low, high = np.array([one.bounds for one in estimates]).T
         errors = np.maximum([value - low, high - value], 0)
         axes.bar(x, value, width, yerr=errors, label=name, ecolor="grey")
         if name in paper:
@@ -43,7 +43,7 @@ def bars(
 def trend(axes: Axes, title: str, series: Series) -> None:
     for (name, estimates), marker in zip(series.items(), "osx+^v", strict=False):
         rounds = range(1, len(estimates) + 1)
-        value, low, high = np.array([(one.value, one.low, one.high) for one in estimates]).T
+        value, low, high = np.array([one.bounds for one in estimates]).T
         axes.plot(rounds, value, marker=marker, fillstyle="none", label=name)
         axes.fill_between(rounds, low, high, alpha=0.15)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

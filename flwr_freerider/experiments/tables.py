@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from rich import table
 from rich.console import Console
 
@@ -15,38 +14,6 @@ from flwr_freerider.experiments import markup
 from flwr_freerider.server.scoring import Tally
 from flwr_freerider.storage import replacing
 from flwr_freerider.text import printable
-
-RESAMPLES = 1000
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A percentage and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, tallies: Sequence[Sequence[int]], metric: str) -> "Estimate":
-        """Pool one tally a trial, and resample whole trials, whose rounds are not independent.
-
-        Here a detector that names nobody has precision 0, not 1.
-        """
-        counts = np.array(tallies)
-        draws = np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))
-        caught, false, missed = np.vstack([counts.sum(axis=0), counts[draws].sum(axis=1)]).T
-        wrong = false if metric == "precision" else (false + missed) / 2
-        shares = 100 * caught / np.maximum(caught + wrong, 0.5)
-        return cls(float(shares[0]), *np.percentile(shares[1:], [2.5, 97.5]).tolist())
-
-    def __str__(self) -> str:
-        """
-        >>> print(Estimate.of([(1, 0, 0), (1, 1, 0), (1, 0, 0)], "precision"))
-        75.0 [50–100]
-        """
-        spread = f" [{self.low:.0f}–{self.high:.0f}]" if self.low < self.high else ""
-        return f"{self.value:.1f}{spread}"
 
 
 def total(tallies: Iterable[Sequence[int]]) -> Tally:

@@ -18,6 +18,7 @@ from flwr_freerider.detection.baselines.wef import WefDefense
 from flwr_freerider.detection.default import DefaultDetector, Settings
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.experiments import provenance
 from flwr_freerider.experiments.panel import Panel, Watcher
 from flwr_freerider.experiments.quirks import QuirkyTrainer
 from flwr_freerider.experiments.suspicion import suspicion
@@ -44,7 +45,7 @@ class Trial:
         options = self.config.model_dump(by_alias=True, exclude_defaults=True, exclude={"data_dir"})
         # An edit to a user's module or data makes a new trial, so that no stale result is taken up.
         names = [*self.config.attacks, *self.detectors, self.config.model]
-        if code := [plugins.fingerprint(name) for name in names if plugins.is_plugin(name)]:
+        if code := [provenance.of_plugin(name) for name in names if plugins.is_plugin(name)]:
             options["code"] = " ".join(code)
         if self.config.dataset not in NAMED_SETS:
             options["data"] = dataset_of(self.config).checksum
@@ -77,6 +78,7 @@ class Trial:
                 _check_answers(federation)
         riders = federation.true_riders
         return {
+            "code": provenance.of_this_package(),
             "accuracy": federation.history[-1]["accuracy"],
             "honest": len(set().union(*panel.present) - riders.keys()),
             "honest_replies": sum(len(here - riders.keys()) for here in panel.present),
@@ -113,10 +115,13 @@ class Trial:
         }
 
     def _panel(self) -> Panel:
-        return Panel({name: self._detector(name) for name in self.detectors})
+        return Panel({name: self.detector(name) for name in self.detectors})
 
-    def _detector(self, name: str) -> Detector:
-        config = self.config
+    def detector(self, name: str) -> Detector:
+        config, (bare, _, parameter) = self.config, name.partition("@")
+        if parameter and not plugins.is_plugin(bare):
+            tuned: Detector = plugins.made(self.detector(bare), name)
+            return tuned
         chosen, checks = detector_and_checks(name)
         if isinstance(chosen, Detector):
             return chosen

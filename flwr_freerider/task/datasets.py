@@ -17,6 +17,7 @@ from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.task.encoding import Encoding
 from flwr_freerider.task.images import read_image_folder
 from flwr_freerider.task.own_data import from_arrays, read_npz, site_samples
+from flwr_freerider.task.pairs import in_pairs
 from flwr_freerider.task.samples import Dataset, Samples, split_off_test
 from flwr_freerider.task.saved import SavedTask
 from flwr_freerider.task.sources import SUFFIXES, is_hub_clone, tables_at
@@ -29,6 +30,8 @@ HUB_ID = re.compile(r"(\w[\w.-]*/[\w.-]+)(?::([\w.-]+))?")
 
 def dataset_of(config: RunConfig, saved: SavedTask | None = None) -> Dataset:
     """A run that has begun reads its tables into the columns and classes that it saved."""
+    if config.dataset == "mnist-pairs":
+        return _mnist_pairs(config.data_dir, config.samples_per_client)
     return load_dataset(
         config.dataset, config.data_dir, config.classes, config.label, config.site, saved
     )
@@ -93,6 +96,11 @@ def _on_hub(name: str, path: Path) -> tuple[str, str] | None:
     if not match or os.path.exists(path.parent) or path.suffix.lower() in {*SUFFIXES, ".npz"}:
         return None
     return match[1], match[2] or ""
+
+
+@lru_cache(maxsize=1)
+def _mnist_pairs(data_dir: str, samples_per_client: int) -> Dataset:
+    return in_pairs(load_dataset("mnist", data_dir), samples_per_client)
 
 
 def _digits() -> Dataset:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from flwr_freerider.config import RunConfig
+from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.task.datasets import dataset_of
+from flwr_freerider.task.pairs import HELD_OUT
 from flwr_freerider.task.saved import SavedTask
 
 DATA_OPTIONS = ("dataset", "data_dir", "classes", "label", "site")
@@ -56,7 +57,11 @@ def _check_sites(config: RunConfig, sites: int) -> None:
             f"{config.dataset} has {sites} sites, so the run needs {sites} clients or nodes, not "
             f"{config.clients}"
         )
-    if config.partition != "iid" or config.samples_per_client:
+    if config.dataset == "mnist-pairs" and config.holdout != HELD_OUT:
+        raise FreeRiderError(f"mnist-pairs tests on its sites' own rows: set holdout to {HELD_OUT}")
+    if config.partition != "iid" or (
+        config.samples_per_client and config.dataset not in NAMED_SETS
+    ):
         raise FreeRiderError(
             f"each site of {config.dataset} keeps its own rows: leave out partition and "
             "samples-per-client"
@@ -74,7 +79,7 @@ def _dirichlet(labels: np.ndarray, clients: int, alpha: float, seed: int) -> lis
 
 
 def _shards(labels: np.ndarray, clients: int, rng: np.random.Generator) -> list[list[int]]:
-    """The MOON paper's split: two classes a client, the largest share 12 times the smallest.
+    """Two classes a client, the largest share 12 times the smallest.
 
     flwr-datasets' shard and pathological partitioners make equal shares, so they do not fit.
     """

@@ -65,10 +65,9 @@ def test_other_optimizers_and_a_model_that_branches_match_the_cpu(options):
     assert_same_updates(jobs([65], device="cuda", **options), train_each)
 
 
-@TRAINERS
-def test_changes_are_counted_at_every_step(train):
+def test_changes_are_counted_as_on_the_cpu():
     counts = [
-        train([replace(job, counts_changes=True) for job in jobs([90], device=device)])[0]
+        train_each([replace(job, counts_changes=True) for job in jobs([90], device=device)])[0]
         for device in ("cpu", "cuda")
     ]
     assert np.mean(counts[0].frequencies == counts[1].frequencies) > 0.99

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from flwr_freerider.algorithms import ALGORITHMS, Algorithm
 from flwr_freerider.client import trainers
@@ -28,10 +29,18 @@ def test_a_gpu_stacks_more_clients_unless_their_batches_are_large():
     assert clients(device="cuda", batch_size=5000) == 1
 
 
-def test_both_trainers_count_the_same_changes():
+def job_of(examples, **options):
     architecture, digits = Architecture("mlp", (1, 8, 8), 10), load_dataset("digits").train
-    job = Job(RunConfig(), architecture, architecture.initial_weights(0), digits, None, 0, 1, True)
-    jobs = [replace(job, samples=digits[:size]) for size in (20, 90)]
-    for steps, alone, stacked in zip((2, 9), train_each(jobs), train_stacked(jobs), strict=True):
-        assert steps / 2 < alone.frequencies.max() <= steps
-        assert np.mean(alone.frequencies == stacked.frequencies) > 0.99
+    weights = architecture.initial_weights(0)
+    return Job(RunConfig(**options), architecture, weights, digits[:examples], None, 0, 1)
+
+
+@pytest.mark.parametrize("train", [train_each, train_stacked])
+def test_changes_are_counted_once_an_epoch(train):
+    (outcome,) = train([replace(job_of(90, epochs=2), counts_changes=True)])
+    assert np.unique(outcome.frequencies).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("examples", "used"), [(25, 20), (20, 20), (7, 7)])
+def test_a_short_last_batch_is_dropped_unless_it_is_the_only_one(examples, used):
+    assert (job_of(examples, epochs=3, drop_last=True).batches() >= 0).sum() == 3 * used

@@ -5,6 +5,7 @@ import shutil
 import sys
 from pkgutil import resolve_name
 
+import numpy as np
 import pytest
 
 from flwr_freerider.cli import main
@@ -25,6 +26,14 @@ class Defence(Detector):
 class Test(Check):
     def examine(self, round): return 1 / 0
 class Unfinished(Rider): ...
+"""
+COUNTING = """
+import numpy as np
+from flwr_freerider import Rider
+class Counting(Rider):
+    def forge(self, view):
+        view.memory["rounds"] = np.append(view.memory.get("rounds", []), view.round)
+        return {key: 0 * array + len(view.memory["rounds"]) for key, array in view.sent.items()}
 """
 EXHAUSTIVE = pytest.mark.exhaustive
 
@@ -78,7 +87,7 @@ def test_compare_takes_them(folder, workers):
     assert main(["compare", *flags.split(), "--quick", "--out=out", f"--workers={workers}"]) == 0
     page = (folder / "out" / "tables.md").read_text()
     assert f"| Attack | {DETECTOR} | {CHECK} |" in page
-    assert f"| {ATTACK} | 0 |" in page and "| echo | 100 |" in page
+    assert f"| {ATTACK} | 0 [" in page and "| echo | 100 [" in page
 
 
 def test_a_check_joins_the_default_ones(folder):
@@ -88,10 +97,27 @@ def test_a_check_joins_the_default_ones(folder):
     assert {"Unbalanced", "watermark"} <= summary["checks"].keys() and summary["f1"] == 1
 
 
-def test_an_edited_module_makes_a_new_trial(folder):
-    before = Trial(RunConfig(attack=ATTACK)).name
-    (folder / "my_attack.py").write_text((EXAMPLES / "my_attack.py").read_text() + "# edited\n")
-    assert Trial(RunConfig(attack=ATTACK)).name != before
+@pytest.mark.parametrize(
+    ("edited", "is_new"),
+    [("outer", True), ("my_attack", True), ("my_check", True), ("my_detector", False)],
+)
+def test_an_edit_to_a_module_or_to_what_it_imports_makes_a_new_trial(folder, edited, is_new):
+    (folder / "outer.py").write_text(
+        "from my_attack import Shuffled\ndef later():\n    import my_check\n"
+    )
+    before = Trial(RunConfig(attack="outer:Shuffled")).name
+    with (folder / f"{edited}.py").open("a") as file:
+        file.write("# edited\n")
+    assert (Trial(RunConfig(attack="outer:Shuffled")).name != before) == is_new
+
+
+def test_a_rider_keeps_its_own_memory_between_rounds_and_over_a_resume(folder):
+    (folder / "counting.py").write_text(COUNTING)
+    flags = "--attack counting:Counting --free-riders 2 --clients 2 --detector none --rounds 2"
+    assert main(["simulate", *flags.split(), "--workers=0", "--out=run"]) == 0
+    assert main(["simulate", "--resume=run", "--workers=0", "--rounds=3"]) == 0
+    with np.load(folder / "run" / "model.npz") as model:
+        assert {value for array in model.values() for value in array.flat} == {3}
 
 
 @pytest.mark.parametrize(

@@ -35,8 +35,10 @@ def test_lists_and_seeds_make_every_file_and_only_new_runs_are_made(tmp_path, ca
         ["default", "2", "4", "6", "100.0", "3.0"],
         ["none", "2", "4", "6", "0.0", ""],
     ]
-    assert "| free-riders 2 | 100 | 0 |" in (tmp_path / "tables.md").read_text()
-    assert r"free-riders 2 & 100 & 0 \\" in (tmp_path / "tables.tex").read_text()
+    page = (tmp_path / "tables.md").read_text()
+    assert "| free-riders 2 | 100 [51–100] | 0 [0–49] |" in page
+    assert "free-riders 2 & 100 " in (tmp_path / "tables.tex").read_text()
+    assert "partition iid" in page and "dirichlet" not in page and "Not new" not in page
     strictest = rows(tmp_path / "thresholds.csv")[0]
     assert (strictest["falsely_accused"], strictest["convicted"]) == ("0.0", "100.0")
     assert (tmp_path / "thresholds.pdf").read_bytes().startswith(b"%PDF")
@@ -54,6 +56,9 @@ def test_lists_and_seeds_make_every_file_and_only_new_runs_are_made(tmp_path, ca
         ("--seeds -1", "seed = -1"),
         ("--action ban", "give one --detector"),
         ("--repeats 100000", "the limit is"),
+        ("--sweep ratio", "and then its values"),
+        ("--sweep raito 1 2", "has a parameter 'raito'"),
+        ("--attack echo@ratio=2", "echo has no parameter 'ratio'"),
     ],
 )
 def test_a_bad_list_is_refused_before_any_run(tmp_path, capsys, flags, message):
@@ -61,15 +66,35 @@ def test_a_bad_list_is_refused_before_any_run(tmp_path, capsys, flags, message):
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
-def test_seeds_give_the_interval_and_the_unproven_are_counted_apart():
-    def run(seed, verdicts, turns, unproven):
-        found = {"verdicts": [verdicts], "turns": turns, "rider_standings": {"unproven": unproven}}
-        return Trial(RunConfig(seed=seed)), {"honest": 8, "detectors": {"d": found}}
+def test_a_sweep_tunes_each_attack_and_detector_that_has_the_parameter(tmp_path):
+    flags = "--attack echo,delta-noise --detector none --free-riders 2 --seeds 1 --sweep ratio 0 90"
+    assert compare(tmp_path / "attack", flags) == 0
+    quiet, loud = rows(tmp_path / "attack" / "summary.csv")
+    assert (quiet["attack"], quiet["detector"]) == ("echo,delta-noise@ratio=0", "none")
+    assert float(quiet["accuracy"]) > float(loud["accuracy"])
+    flags = "--attack echo --detector foolsgold --free-riders 1 --seeds 1 --sweep threshold -1 2"
+    assert compare(tmp_path / "detector", flags) == 0
+    found = rows(tmp_path / "detector" / "summary.csv")
+    assert [(row["detector"], row["honest_convicted"]) for row in found] == [
+        ("foolsgold@threshold=-1", "4"),
+        ("foolsgold@threshold=2", "0"),
+    ]
 
-    of = Measures.of([run(0, (2, 0, 0), [3, 5], 0), run(1, (1, 2, 1), [6, None], 1)], "d")
+
+def test_measures_pool_the_runs_and_count_the_unproven_apart():
+    def run(accuracy, verdicts, turns, unproven, suspicions):
+        found = {"verdicts": [verdicts], "turns": turns, "rider_standings": {"unproven": unproven}}
+        found |= {"rider_suspicions": suspicions, "honest_suspicions": [0, 1]}
+        return Trial(RunConfig()), {"honest": 8, "accuracy": accuracy, "detectors": {"d": found}}
+
+    done = [run(0.9, (2, 0, 0), [3, 5], 0, [2, 3]), run(0.7, (1, 2, 1), [7, None], 1, [1, -1])]
+    of = Measures.of(done, "d")
     assert (of.convicted.value, of.unproven.value, of.falsely_accused.value) == (75, 25, 12.5)
-    assert of.convicted.margin == pytest.approx(12.706 * 25, rel=1e-4)
+    assert (of.convicted.low, of.convicted.high) == pytest.approx((30.06, 95.44), abs=0.01)
+    assert of.convicted_or_unproven.low < of.convicted_or_unproven.value == 100
     assert (of.rounds_to_convict.value, of.honest_convicted, of.honest) == (5, 2, 16)
+    assert of.f1.bounds == pytest.approx((6 / 9, 2 / 5, 1))
+    assert of.auc.value == (4 + 1.5) / 8 and of.accuracy.bounds == pytest.approx((80, 70, 90))
 
 
 @pytest.mark.parametrize(("margins", "expected"), [([5, -9, 1], 1), ([5, 7, -2, -1], -1)])
@@ -78,13 +103,14 @@ def test_an_energys_suspicion_is_the_margin_that_two_thirds_of_rounds_reach(marg
     assert suspicion(findings) == expected
 
 
-def test_a_version_1_trial_is_taken_up(tmp_path, monkeypatch):
+def test_a_version_1_trial_is_taken_up_and_not_shown_as_new(tmp_path, monkeypatch):
     out = shutil.copytree(ROOT / "tests/fixtures/version1/batch", tmp_path / "batch")
     monkeypatch.delattr(Trial, "run")
     assert len(Batch(out, 0).run([Trial(RunConfig(samples_per_client=20, rounds=3))])) == 1
     flags = "--clients 10 --attack linear --detector default --action exclude --dirichlet-alpha 0.5"
     assert main([*SMALL.replace("--clients 5", flags).split(), "--seeds=0", f"--out={out}"]) == 0
-    assert "| default | 1.00 | 100.0 | 0.0 |" in (out / "tables.md").read_text()
+    page = (out / "tables.md").read_text()
+    assert "| default | 1.00 | – | 100.0 [" in page and "Not new: 1 of " in page
 
 
 def test_a_users_text_stays_text(tmp_path):

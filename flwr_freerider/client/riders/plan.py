@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from flwr.app import ConfigRecord, RecordDict
@@ -10,9 +11,10 @@ from flwr_freerider.attacks.base import Rider, View, rms, trainable
 from flwr_freerider.attacks.shirking import Repeat, Twin
 from flwr_freerider.client.riders.pool import Pool
 from flwr_freerider.detection.weights import Weights
+from flwr_freerider.storage import from_bytes, to_bytes
 from flwr_freerider.strategies.records import to_record, to_weights
 
-MEMORY, OWN_UPDATE = "free-rider", "free-rider-update"
+MEMORY, OWN_UPDATE, NOTES = "free-rider", "free-rider-update", "free-rider-notes"
 MODELS_KEPT = 2
 
 
@@ -44,7 +46,10 @@ class Plan:
             return None
         rng = np.random.default_rng([self.seed, 4, member, round])
         own = to_weights(state.array_records[OWN_UPDATE]) if OWN_UPDATE in state else {}
-        forged = self.rider.forge(View(round, trainable(sent), seen, first_change, rng, own))
+        notes = from_bytes(cast(bytes, state[NOTES]["packed"])) if NOTES in state else {}
+        forged = self.rider.forge(View(round, trainable(sent), seen, first_change, rng, own, notes))
+        if notes or NOTES in state:
+            state[NOTES] = ConfigRecord({"packed": to_bytes(notes)})
         if forged is None:
             return None
         return {key: np.asarray(forged.get(key, v), v.dtype) for key, v in sent.items()}

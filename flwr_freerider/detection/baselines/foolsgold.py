@@ -8,12 +8,13 @@ from flwr_freerider.detection.base import MIN_ROUNDS_FOR_VERDICT, Case, Detector
 from flwr_freerider.detection.weights import weight_matrices
 
 WIDEST_HISTORY = 1024  # weights kept for each client
-# The paper's logit gives no weight at all above 0.62, where many honest clients with like data are.
-THRESHOLD = 0.99
 
 
 class FoolsGold(Detector):
     """The paper scales updates down. Here those that it scales down furthest are flagged."""
+
+    # The paper gives no weight at all above 0.62, where many honest clients with like data are.
+    threshold = 0.99
 
     def __init__(self, output_layer: str | None = None) -> None:
         self._layer = output_layer
@@ -22,7 +23,7 @@ class FoolsGold(Detector):
         histories = np.array([self._extend_history(update) for update in updates], float)
         findings = []
         for update, suspicion in zip(updates, suspicions(histories).tolist(), strict=True):
-            update.memory["sybil"] = flagged = suspicion > THRESHOLD
+            update.memory["sybil"] = flagged = suspicion > self.threshold
             reason = "its updates so far were much like another client's" * flagged
             findings.append(Finding(flagged, reason, {"suspicion": suspicion}))
         return findings

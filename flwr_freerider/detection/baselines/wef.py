@@ -9,11 +9,10 @@ from flwr_freerider.detection.weights import weight_matrices
 
 REPORT = "weight-frequencies"  # its name in orders and in replies
 WIDEST_MATRIX = 1024  # weights kept for each client
-EPSILON = 0.15  # the paper has 0.05, which leaves out more of several riders
 
 
 def moved(change: np.ndarray) -> np.ndarray:
-    """One step's part of the WEF matrix: the weights that changed by more than the mean.
+    """One local epoch's part of the WEF matrix: the weights that changed by more than the mean.
 
     >>> moved(np.array([[0.1, -0.5], [0.0, 0.2]])).tolist()
     [[False, True], [False, False]]
@@ -25,15 +24,19 @@ def moved(change: np.ndarray) -> np.ndarray:
 class WefDefense(Detector):
     """Whoever runs the federation puts each round's matrices in `reports`, by node id."""
 
+    epsilon = 0.05  # among ten clients, and less among more
+
     def __init__(self) -> None:
         self.reports: dict[int, np.ndarray] = {}
 
     def inspect(self, updates: Sequence[Update]) -> list[Finding]:
         matrices = np.array([self._add_report(update) for update in updates], float)
         findings = []
-        for update, suspicion in zip(updates, suspicions(matrices).tolist(), strict=True):
+        for update, suspicion in zip(
+            updates, suspicions(matrices, self.epsilon).tolist(), strict=True
+        ):
             update.memory["apart"] = flagged = suspicion > 0
-            reason = "its weights moved less often than the others'" * flagged
+            reason = "how often its weights moved stood apart from the others" * flagged
             findings.append(Finding(flagged, reason, {"suspicion": suspicion}))
         return findings
 
@@ -43,9 +46,9 @@ class WefDefense(Detector):
         return case.summary() if proven else None
 
     def _add_report(self, update: Update) -> np.ndarray:
-        """Its matrix so far, for each round and example, since more data means more steps.
+        """Its matrix so far, as a mean over its rounds, so that clients may be sampled.
 
-        With no report, the reply counts as a single step.
+        With no report, the reply counts as a single epoch.
         """
         report = self.reports.get(update.node_id)
         if report is None:
@@ -55,26 +58,22 @@ class WefDefense(Detector):
         if np.shape(update.memory.get("total", ())) == total.shape:
             total, rounds = total + update.memory["total"], update.memory["rounds"] + 1
         update.memory.update(total=total, rounds=rounds)
-        return np.asarray(total / rounds / (update.examples or 1))
+        return np.asarray(total / rounds)
 
 
 def deviations(matrices: np.ndarray) -> np.ndarray:
     """The paper's Dev: how far each client is from the rest in distance, cosine and frequency."""
     gram = matrices @ matrices.T
     squares = np.diag(gram)
-    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * gram, 0))
+    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * gram, 0).sum(axis=1))
     cosines = gram / np.maximum(np.sqrt(squares[:, None] * squares), 1e-12)
-    features = np.array([distances.mean(axis=1), cosines.mean(axis=1), matrices.mean(axis=1)])
+    np.fill_diagonal(cosines, 0)
+    features = np.array([distances, cosines.mean(axis=1), matrices.mean(axis=1)])
     offsets = np.abs(features - features.mean(axis=1, keepdims=True))
     return np.asarray((offsets / np.maximum(offsets.sum(axis=1, keepdims=True), 1e-9)).sum(axis=0))
 
 
-def suspicions(matrices: np.ndarray) -> np.ndarray:
-    """Above 0 for the clients within ε of the largest Dev, so there is always one.
-
-    The paper only parts two groups, and trains a model for each. To name the riders, Dev counts
-    against a client only if its weights moved less often than the mean.
-    """
-    frequency = matrices.mean(axis=1)
-    deviation = deviations(matrices) * np.sign(frequency.mean() - frequency)
-    return np.asarray(deviation - (deviation.max() - EPSILON))
+def suspicions(matrices: np.ndarray, epsilon: float) -> np.ndarray:
+    """Above 0 for the clients within ε of the largest Dev, so there is always one."""
+    deviation = deviations(matrices)
+    return np.asarray(deviation - deviation.max() + epsilon * 10 / len(matrices))
