@@ -53,7 +53,7 @@ class RunConfig(BaseModel):
     batch_size: int = Field(10, ge=1, description="local batch size")
     drop_last: bool = Field(False, description="leave out each epoch's short last batch")
     epochs: int = Field(1, ge=1, description="local epochs a round")
-    mu: float = Field(1.0, ge=0, description="weight of MOON's contrastive loss")
+    mu: float = Field(0.01, ge=0, description="weight of MOON's contrastive loss")
     temperature: float = Field(0.5, gt=0, description="MOON's temperature")
     projection_dim: int = Field(0, ge=0, le=4096, description="projection head's width; 0 is none")
 

@@ -43,6 +43,8 @@ class Trial:
 
     def description(self) -> dict[str, Any]:
         options = self.config.model_dump(by_alias=True, exclude_defaults=True, exclude={"data_dir"})
+        if self.config.algorithm == "moon":
+            options["mu"] = self.config.mu  # releases differ in its default
         # An edit to a user's module or data makes a new trial, so that no stale result is taken up.
         names = [*self.config.attacks, *self.detectors, self.config.model]
         if code := [provenance.of_plugin(name) for name in names if plugins.is_plugin(name)]:

@@ -125,6 +125,7 @@ class RunFolder:
         before = self.config().options()
         # Sites join a real federation, and its operator may tighten or relax the action.
         free = MAY_CHANGE_ON_RESUME | ({"clients", "action"} if config.deployment else set())
+        free |= set() if config.algorithm == "moon" else {"mu"}
         for key, value in config.options().items():
             if key not in free and value != before[key]:
                 raise FreeRiderError(
