@@ -64,7 +64,8 @@ class Record:
     def charge(self, round: int, evidence: Strike | PValue) -> None:
         charge = next((one for one in self.charges if one.reason == evidence.reason), None)
         if charge is None:
-            self.charges = [*self.charges[-7:], charge := Charge(evidence.reason)]
+            charge = Charge(evidence.reason, by_odds=isinstance(evidence, PValue))
+            self.charges = [*self.charges[-7:], charge]
         charge.figures, charge.rounds = evidence.figures, [*charge.rounds, round][:ROUNDS_CITED]
 
     def add_silence(self, idle: Idle) -> None:

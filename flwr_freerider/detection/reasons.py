@@ -104,6 +104,7 @@ class Charge:
     reason: str
     figures: str = ""  # of the latest
     rounds: list[int] = field(default_factory=list)
+    by_odds: bool = False  # it rests on p-values, of which a few are low by chance
 
     def __str__(self) -> str:
         later = " and later" * (len(self.rounds) == ROUNDS_CITED)
@@ -141,9 +142,14 @@ class Pause:
 
 
 def conviction(charges: Sequence[Charge], log_odds: float) -> str:
-    commonest = sorted(charges, key=lambda charge: -len(charge.rounds))[:2]
+    """The odds are 0 unless they convict. They follow the finding that gave them."""
+    commonest = sorted(charges, key=lambda charge: -len(charge.rounds))
+    struck = [str(charge) for charge in commonest if not charge.by_odds]
+    if not log_odds:
+        return " ".join(struck[:2])
+    weighed = [str(charge) for charge in commonest if charge.by_odds]
     chance = f"The chance that training does this is under 1 in 10^{log_odds // math.log(10):.0f}."
-    return " ".join([*map(str, commonest), *[chance] * bool(log_odds)])
+    return " ".join([*struck[:1], *weighed[:1], chance])
 
 
 def undecided(flagged: int, rounds_scored: int, blind_spot: str) -> str:

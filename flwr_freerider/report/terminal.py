@@ -50,6 +50,7 @@ def _clients(summary: Summary) -> Table:
 
     headings = ["Client", "Standing", "Work score", "Reason"]
     table = Table(*(Column(heading, overflow="fold") for heading in headings))
+    above = None
     for node in sorted(standings, key=urgency)[:MOST_ROWS]:
         standing, work = standings[node], summary["work"].get(node)
         reason = summary["verdicts"].get(node) or summary["reasons"].get(node, "")
@@ -61,7 +62,9 @@ def _clients(summary: Summary) -> Table:
         elif is_simulated and standing == Standing.CONVICTED:
             truth = "\nbut HONEST"
         score = str(WorkScore(**work)) if work else ""
-        table.add_row("\n".join(map(printable, who)), standing + truth, score, printable(reason))
+        told = "As above." if reason and reason == above else printable(reason)
+        table.add_row("\n".join(map(printable, who)), standing + truth, score, told)
+        above = reason
     return table
 
 

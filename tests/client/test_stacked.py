@@ -13,7 +13,7 @@ from flwr_freerider.task.models import Architecture
 
 
 def jobs(sizes, **options):
-    config, digits = RunConfig.parse(options), load_dataset("digits")
+    config, digits = RunConfig.parse({"mu": 1} | options), load_dataset("digits")
     architecture = Architecture(config.model, digits.input_shape, 10, config.projection_dim)
     weights = architecture.initial_weights(0)
     return [
