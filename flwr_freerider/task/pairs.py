@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.task.encoding import Encoding
 from flwr_freerider.task.samples import Dataset, Samples
 
@@ -26,6 +27,8 @@ def in_pairs(mnist: Dataset, samples_per_client: int) -> Dataset:
         for pair in zip(pieces[::2], pieces[1::2], strict=True)
         for both in zip(*pair, strict=True)
     ]
+    if min(map(len, shares)) * HELD_OUT < 1:
+        raise FreeRiderError("a site of mnist-pairs has nothing to hold out: give it more samples")
     test = pooled[np.concatenate([rows[: int(len(rows) * HELD_OUT)] for rows in shares])]
     encoding = Encoding(classes=mnist.encoding.classes, mean=(127.5,), std=(127.5,))
     sites = {f"client-{number}": rows for number, rows in enumerate(shares)}
