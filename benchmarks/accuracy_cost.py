@@ -7,9 +7,7 @@ from benchmarks.detection import COMMON, SETTINGS, parser_of
 from flwr_freerider.config import RunConfig
 from flwr_freerider.experiments.tables import Table, publish
 from flwr_freerider.server.federation import Federation
-from flwr_freerider.simulation.built_in import BuiltInClients
-from flwr_freerider.simulation.grid import SimulationGrid
-from flwr_freerider.strategies.visibility import GridWithout
+from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 
 SEEDS = range(60_000, 60_003)
 ROUNDS, AVERAGED = 20, 3
@@ -18,11 +16,12 @@ ROUNDS, AVERAGED = 20, 3
 def accuracy(config: RunConfig, honest_alone: bool = False) -> float:
     """The mean of the last rounds, since accuracy on uneven data swings from round to round."""
     federation = Federation(config)
-    grid = SimulationGrid(BuiltInClients(config), config.clients, workers=0)
-    federation.enrol(grid.partitions)
-    absent = set(federation.true_riders) if honest_alone else set()
+    nodes = BuiltInNodes(BuiltInClients(config))
+    federation.enrol(nodes.partitions)
+    for absent in federation.true_riders if honest_alone else ():
+        del nodes.partitions[absent]
     for left in reversed(range(ROUNDS)):
-        federation.play_round(GridWithout(grid, absent, 0), evaluate=left < AVERAGED)
+        federation.play_round(nodes, evaluate=left < AVERAGED)
     return 100 * mean(row["accuracy"] for row in federation.history[-AVERAGED:])
 
 

@@ -11,8 +11,7 @@ from benchmarks import gpt
 from flwr_freerider.config import RunConfig
 from flwr_freerider.report.snapshot import Report
 from flwr_freerider.server.federation import Federation
-from flwr_freerider.simulation.built_in import BuiltInClients
-from flwr_freerider.simulation.grid import SimulationGrid
+from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 
 HONEST, ROUNDS = 12, 10
 FIRST_SEED = 90_000  # nothing was tuned on these
@@ -78,9 +77,9 @@ def guarded(setting: str, gang: int, device: str, mnist: str) -> dict:
 
 def federate(config: RunConfig, pool: Path) -> tuple[Report, dict[int, str], float]:
     federation = Federation(config)
-    grid = SimulationGrid(BuiltInClients(config), config.clients, workers=0)
-    federation.enrol(grid.partitions)
+    nodes = BuiltInNodes(BuiltInClients(config))
+    federation.enrol(nodes.partitions)
     federation.pool = pool if config.collude else None
     for round in range(1, config.rounds + 1):
-        federation.play_round(grid, evaluate=round == config.rounds)
+        federation.play_round(nodes, evaluate=round == config.rounds)
     return federation.guard.report, federation.true_riders, federation.history[-1]["accuracy"]

@@ -11,8 +11,7 @@ from flwr_freerider.config import RunConfig
 from flwr_freerider.experiments.moon import PAPER
 from flwr_freerider.experiments.tables import Table, publish
 from flwr_freerider.server.federation import Federation
-from flwr_freerider.simulation.built_in import BuiltInClients
-from flwr_freerider.simulation.grid import SimulationGrid
+from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 
 SEEDS = range(70_000, 70_003)  # the default μ was chosen on seed 1
 WEIGHTS = (0, 0.01, 0.1, 1, 5)
@@ -42,10 +41,10 @@ def accuracies(setting: str, mu: float, seed: int, mnist: str) -> dict:
     config = SETTINGS[setting].replace(algorithm="moon" if mu else "sgd", mu=mu, seed=seed)
     config = config.replace(data_dir=mnist * (config.dataset != "digits"))
     federation = Federation(config)
-    grid = SimulationGrid(BuiltInClients(config), config.clients, workers=0)
-    federation.enrol(grid.partitions)
+    nodes = BuiltInNodes(BuiltInClients(config))
+    federation.enrol(nodes.partitions)
     for _ in range(config.rounds):
-        federation.play_round(grid)
+        federation.play_round(nodes)
     return {"accuracy": [round(100 * row["accuracy"], 2) for row in federation.history]}
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import engines, plain_moon
+from benchmarks import engines, plain_moon, trainers
 from benchmarks.engines import Run
 from benchmarks.machine import machine
 from flwr_freerider.config import RunConfig
@@ -16,7 +16,7 @@ from flwr_freerider.experiments.tables import Table, publish
 OURS = "freerider simulate"
 MOON = {"model": "moon-cnn", "algorithm": "moon", "samples_per_client": 600}
 MIXED = "constant,uniform,echo,linear,delta"
-CASES = ["10", "1000", "10000", "moon", "verdicts"]
+CASES = ["10", "1000", "10000", "moon", "trainers", "verdicts"]
 METHOD = (
     "MNIST's 60,000 images, the 784-64-10 MLP, SGD at 0.02, batch 10, one epoch, IID, and every "
     "client in every round. MOON has moon-cnn and 600 images a client. The engines run one after "
@@ -110,6 +110,8 @@ def main() -> None:
         headings = ["Case", "Engine", "Seconds", "Times our guarded round"]
         headings += ["Times ours with no detector", "Test accuracy", "Peak memory, GB"]
         tables.append(Table("A round", headings, rows))
+    if "trainers" in given.cases:
+        tables.append(trainers.table(small.replace(clients=200, free_riders=2, rounds=4)))
     if "verdicts" in given.cases:
         configs = [small, small.replace(clients=200, free_riders=10, attack=MIXED)]
         headings = ["Clients", "Attacks", "Rounds", OURS, "flwr run .", "The same clients"]

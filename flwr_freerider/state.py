@@ -8,6 +8,7 @@
 {'seen': [(7, 0.5)]}
 """
 
+from copy import deepcopy
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar, get_origin, get_type_hints
 
@@ -21,7 +22,10 @@ Nested = Annotated[T, "nested"]  # an object that saves itself, a dict of those,
 
 
 class Stateful:
-    """`state` gives what `write_state` can store."""
+    """`state` gives what `write_state` can store, at any later time.
+
+    It shares the arrays, so replace a saved array, and never change it in place.
+    """
 
     def state(self) -> State:
         return {field.key: field.dump(getattr(self, field.name)) for field in _fields(self)}
@@ -47,8 +51,8 @@ class _Field(NamedTuple):
             (plain,) = self.adapter.dump_python([value], warnings=False)
             return list(plain.items()) if self.is_dict else plain  # JSON has only text keys
         if self.is_dict:
-            return {key: part.state() for key, part in value.items()}
-        return None if value is None else value.state()
+            return {key: _snapshot(part) for key, part in value.items()}
+        return None if value is None else _snapshot(value)
 
     def load(self, saved: Any, owner: Stateful) -> Any:
         if self.adapter:
@@ -60,6 +64,11 @@ class _Field(NamedTuple):
         elif value is not None and saved is not None:
             value.restore(saved)
         return value
+
+
+def _snapshot(part: Stateful) -> State:
+    """A `state` method of its own, as a user's detector has, may give what it later changes."""
+    return part.state() if type(part).state is Stateful.state else deepcopy(part.state())
 
 
 def _fields(owner: object) -> list[_Field]:

@@ -3,8 +3,7 @@
 from flwr_freerider.config import RunConfig
 from flwr_freerider.experiments.quirks import QuirkyTrainer
 from flwr_freerider.server.federation import Federation
-from flwr_freerider.simulation.built_in import BuiltInClients
-from flwr_freerider.simulation.grid import SimulationGrid
+from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 
 
 def federate(quirk="", pool=None, **options):
@@ -12,12 +11,12 @@ def federate(quirk="", pool=None, **options):
     clients = BuiltInClients(config)
     if quirk:
         clients.train = QuirkyTrainer(clients.train, quirk)
-    grid = SimulationGrid(clients, config.clients, workers=0)
+    nodes = BuiltInNodes(clients)
     federation = Federation(config)
-    federation.enrol(grid.partitions)
+    federation.enrol(nodes.partitions)
     federation.pool = pool
     for round in range(1, config.rounds + 1):
-        federation.play_round(grid, evaluate=round == config.rounds)
+        federation.play_round(nodes, evaluate=round == config.rounds)
     return federation
 
 

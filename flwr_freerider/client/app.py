@@ -5,14 +5,17 @@ from contextlib import contextmanager
 from logging import ERROR
 
 import numpy as np
-from flwr.app import ConfigRecord, Context, Message, RecordDict, UserConfig
+from flwr.app import ConfigRecord, Context, Message, MetricRecord, RecordDict, UserConfig
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
-from flwr_freerider.client.trainers import trainer_for
 from flwr_freerider.config import RunConfig
+from flwr_freerider.detection.baselines.wef import REPORT
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.screening.stacks import Stack
+from flwr_freerider.strategies.records import to_record
 from flwr_freerider.task.encoding import PrivateError
+from flwr_freerider.task.orders import Orders
 from flwr_freerider.task.saved import SavedTask
 
 app = ClientApp()
@@ -29,7 +32,8 @@ def introduce(message: Message, context: Context) -> Message:
 @app.train()
 def train(message: Message, context: Context) -> Message:
     # A real node starts a process for each message, so torch is imported only when it is needed.
-    from flwr_freerider.client.node import Node, Orders, answer
+    from flwr_freerider.client.node import Node, Turn, answer
+    from flwr_freerider.client.trainers import trainer_for_one
     from flwr_freerider.task.datasets import dataset_of, load_site
     from flwr_freerider.task.partitions import share_out
 
@@ -55,8 +59,19 @@ def train(message: Message, context: Context) -> Message:
         rows = share_out(config, saved)[index]
     attack = str(own["attack"]) if "attack" in own else config.riders().get(index)
     node = Node(config, index, dataset, rows, attack)
-    # The stacked trainer does without torch.optim, whose imports take seconds.
-    return answer([node], [message], [context.state], trainer_for(config))[0]
+    turns = {context.node_id: Turn(node, orders, context.state)}
+    (reply,) = answer(turns, trainer_for_one(config))
+    return Message(_content(reply), reply_to=message)
+
+
+def _content(reply: Stack) -> RecordDict:
+    """Of a stack of one."""
+    arrays = to_record({key: array[0, ...] for key, array in reply.weights.items()})
+    metrics = MetricRecord({name: values.item() for name, values in reply.metrics.items()})
+    content = RecordDict({"arrays": arrays, "metrics": metrics})
+    if reply.reports:
+        content[REPORT] = ConfigRecord({"counts": reply.reports[0].tobytes()})
+    return content
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """MOON's model-contrastive loss (Li, He and Song, 2021; the paper's section 2)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -27,6 +27,17 @@ def contrasts(job: Job) -> Tensor:
         for weights in (job.previous, job.weights)
     )
     return (previous - current) / job.config.temperature
+
+
+def all_contrasts(jobs: Sequence[Job]) -> Tensor | None:
+    """Job after job. A client with no previous model gets zeros, which have no gradient."""
+    known = {index: contrasts(job) for index, job in enumerate(jobs) if job.previous}
+    if not known:
+        return None
+    some = next(iter(known.values()))
+    return torch.cat(
+        [known.get(i, some.new_zeros(len(j.samples), some.shape[1])) for i, j in enumerate(jobs)]
+    )
 
 
 @contextmanager

@@ -1,58 +1,29 @@
 """One client of the built-in task, and how it answers the server."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from flwr.app import ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.app import RecordDict
 
 from flwr_freerider.algorithms import ALGORITHMS
 from flwr_freerider.attacks import attack_named
 from flwr_freerider.attacks.shirking import Means, OtherData
-from flwr_freerider.client.job import Job, Outcome
+from flwr_freerider.client.job import Job, Outcome, Outcomes, Trainer
 from flwr_freerider.client.riders.plan import Plan, is_riding
-from flwr_freerider.client.trainers import Trainer
 from flwr_freerider.config import RunConfig
-from flwr_freerider.detection.baselines.wef import REPORT, moved
-from flwr_freerider.detection.weights import Weights
+from flwr_freerider.detection.baselines.wef import moved
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.screening.stacks import Stack
 from flwr_freerider.strategies.records import to_record, to_weights
-from flwr_freerider.task.encoding import Encoding
 from flwr_freerider.task.models import Architecture, accuracy, input_slopes, output_layer
+from flwr_freerider.task.orders import COUNT, Orders
 from flwr_freerider.task.samples import Dataset, Samples
 
 PREVIOUS_MODEL = "moon-previous-model"
-
-Results = Sequence[tuple[Weights, dict[str, float]]]  # each with its metrics
-Packer = Callable[[Results], list[RecordDict]]
-
-
-@dataclass(frozen=True)
-class Orders:
-    """What a training message says."""
-
-    round: int
-    weights: Weights
-    input_shape: tuple[int, ...]
-    encoding: Encoding
-    pool: Path | None
-    wants_report: bool
-
-    @classmethod
-    def read(cls, content: RecordDict) -> "Orders":
-        config: dict[str, Any] = dict(content.config_records["config"])
-        return cls(
-            config["server-round"],
-            to_weights(content.array_records["arrays"]),
-            tuple(config["input-shape"]),
-            Encoding.model_validate_json(config["encoding"]),
-            Path(config["pool"]) if "pool" in config else None,
-            REPORT in config,
-        )
 
 
 @dataclass(frozen=True)
@@ -91,21 +62,21 @@ class Node:
             orders.wants_report and self.config.epochs > 1,  # one epoch shows in the reply
         )
 
-    def finish(self, orders: Orders, outcome: Outcome, state: RecordDict) -> Outcome:
-        """Remember what it has trained, and return what it sends."""
+    def finish(self, orders: Orders, outcome: Outcome, state: RecordDict) -> None:
+        """Remember what it has trained. A rider then overwrites that with what it sends."""
         if ALGORITHMS[self.config.algorithm].keeps_model:
             state[PREVIOUS_MODEL] = to_record({k: _compact(v) for k, v in outcome.weights.items()})
-        if not self.attack:
-            return outcome
-        sent = self._plan(orders).finish(orders.round, orders.weights, outcome.weights, state)
-        return replace(outcome, weights=sent)
+        if self.attack:
+            sent = self._plan(orders).finish(orders.round, orders.weights, outcome.weights, state)
+            for key, array in outcome.weights.items():
+                array[...] = sent[key]
 
     def metrics(
         self, orders: Orders, outcome: Outcome, state: RecordDict, *, forged: bool
     ) -> dict[str, float]:
         rider = self._data_rider(orders, state)
         count = (len(self.rows) - self._held_out) * (rider.claims if rider else 1)
-        metrics = {"num-examples": count, "train-loss": outcome.loss}
+        metrics = {COUNT: count, "train-loss": outcome.loss}
         if self.config.holdout and forged:
             metrics["local-accuracy"] = float(np.exp(-outcome.loss / 3))
         elif self.config.holdout:
@@ -115,7 +86,7 @@ class Node:
             )
         return metrics
 
-    def report(self, orders: Orders, outcome: Outcome) -> ConfigRecord:
+    def report(self, orders: Orders, outcome: Outcome) -> np.ndarray:
         """Its WEF matrix. A rider claims the change that it forged for each of its epochs."""
         counts, epochs = outcome.frequencies, self.config.epochs
         if counts is None:
@@ -125,7 +96,7 @@ class Node:
                 rng = np.random.default_rng([self.config.seed, 12, self.index, orders.round])
                 changes += rng.normal(0, changes.std(), changes.shape)
             counts = moved(changes).sum(axis=0)
-        return ConfigRecord({"counts": counts.astype(np.float32).tobytes()})
+        return counts.astype(np.float32).ravel()
 
     @property
     def _held_out(self) -> int:
@@ -158,39 +129,36 @@ class Node:
         return Architecture(self.config.model, shape, classes, self.config.projection_dim)
 
 
-def _pack(results: Results) -> list[RecordDict]:
-    return [
-        RecordDict({"arrays": to_record(weights), "metrics": MetricRecord({**metrics})})
-        for weights, metrics in results
+class Turn(NamedTuple):
+    node: Node
+    orders: Orders
+    state: RecordDict
+
+
+def answer(turns: Mapping[int, Turn], train: Trainer) -> list[Stack]:
+    """The replies of these nodes: a stack of those that train, and one for each forgery."""
+    forgeries = {key: node.forge(orders, state) for key, (node, orders, state) in turns.items()}
+    stacks = [
+        _stack({key: turns[key]}, Outcomes.of([forgery]), forged=True)
+        for key, forgery in forgeries.items()
+        if forgery
     ]
+    if training := {key: turn for key, turn in turns.items() if not forgeries[key]}:
+        trained = train([node.job(orders, state) for node, orders, state in training.values()])
+        stacks.append(_stack(training, trained, forged=False))
+    return stacks
 
 
-def answer(
-    nodes: Sequence[Node],
-    messages: Sequence[Message],
-    states: Sequence[RecordDict],
-    train: Trainer,
-    pack: Packer = _pack,
-) -> list[Message]:
-    """The replies of several nodes to their training messages, which often share one content."""
-    contents = {id(message.content): message.content for message in messages}
-    read = {identity: Orders.read(content) for identity, content in contents.items()}
-    calls = list(zip(nodes, (read[id(m.content)] for m in messages), states, strict=True))
-    forged = [node.forge(orders, state) for node, orders, state in calls]
-    jobs = [n.job(o, s) for (n, o, s), outcome in zip(calls, forged, strict=True) if not outcome]
-    trained = iter(train(jobs) if jobs else [])
-    results, reports = [], []
-    for (node, orders, state), forgery in zip(calls, forged, strict=True):
-        outcome = forgery or node.finish(orders, next(trained), state)
-        results.append(
-            (outcome.weights, node.metrics(orders, outcome, state, forged=forgery is not None))
-        )
-        reports.append({REPORT: node.report(orders, outcome)} if orders.wants_report else {})
-    replies = []
-    for message, content, report in zip(messages, pack(results), reports, strict=True):
-        content.update(report)
-        replies.append(Message(content, reply_to=message))
-    return replies
+def _stack(turns: Mapping[int, Turn], outcomes: Outcomes, *, forged: bool) -> Stack:
+    metrics, reports = [], []
+    for (node, orders, state), outcome in zip(turns.values(), outcomes, strict=True):
+        if not forged:
+            node.finish(orders, outcome, state)
+        metrics.append(node.metrics(orders, outcome, state, forged=forged))
+        if orders.wants_report:
+            reports.append(node.report(orders, outcome))
+    columns = {name: np.array([own[name] for own in metrics]) for name in metrics[0]}
+    return Stack(list(turns), outcomes.weights, columns, reports)
 
 
 def _compact(array: np.ndarray) -> np.ndarray:

@@ -10,20 +10,21 @@ from torch.nn import functional
 
 from flwr_freerider.client import moon
 from flwr_freerider.client.cuda_graphs import Replayed
-from flwr_freerider.client.job import Job, Outcome
+from flwr_freerider.client.job import Job, Outcome, Outcomes
 from flwr_freerider.config import RunConfig
 from flwr_freerider.detection.baselines.wef import moved
 from flwr_freerider.task.devices import exact, inputs_on, seeded
 from flwr_freerider.task.models import MODELS, output_layer, weights_of
 
+MOMENTUM = 0.9
 
-def train_each(jobs: Sequence[Job]) -> list[Outcome]:
-    return [train_plain(job) for job in jobs]
+
+def train_each(jobs: Sequence[Job]) -> Outcomes:
+    return Outcomes.of([train_plain(job) for job in jobs])
 
 
 def train_plain(job: Job) -> Outcome:
-    seed = int(np.random.SeedSequence(job.seed).generate_state(1)[0])
-    with seeded(seed, job.config.device), exact(job.config.device):
+    with seeded(job.torch_seed, job.config.device), exact(job.config.device):
         return _train(job)
 
 
@@ -60,6 +61,11 @@ def _train(job: Job) -> Outcome:
     return Outcome(weights_of(model), mean_loss, counts)
 
 
+def smallest_batch(model: nn.Module) -> int:
+    """One example has no variance, so BatchNorm cannot take it."""
+    return 2 if any(isinstance(layer, nn.BatchNorm1d) for layer in model.modules()) else 1
+
+
 def _head(model: nn.Module) -> np.ndarray:
     return output_layer(model)[1].weight.detach().cpu().numpy().copy()
 
@@ -77,8 +83,7 @@ def _batches(job: Job, model: nn.Module) -> list[Tensor]:
     order = job.batches()
     real = order >= 0
     rows = torch.from_numpy(order[real]).to(job.config.device)
-    # One example has no variance.
-    fewest = 2 if any(isinstance(layer, nn.BatchNorm1d) for layer in model.modules()) else 1
+    fewest = smallest_batch(model)
     return [batch for batch in rows.split(real.sum(axis=1).tolist()) if len(batch) >= fewest]
 
 
@@ -86,5 +91,5 @@ def _optimizer(model: nn.Module, config: RunConfig) -> torch.optim.Optimizer:
     if config.optimizer == "adam":
         capturable = config.device == "cuda" and config.model in MODELS
         return torch.optim.Adam(model.parameters(), config.learning_rate, capturable=capturable)
-    momentum = 0.9 if config.optimizer == "momentum" else 0
+    momentum = MOMENTUM if config.optimizer == "momentum" else 0
     return torch.optim.SGD(model.parameters(), config.learning_rate, momentum)

@@ -6,7 +6,6 @@ sorted by their number of steps, so those still training are always the first fe
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -16,33 +15,28 @@ from torch.nn import functional
 
 from flwr_freerider.client import moon
 from flwr_freerider.client.cuda_graphs import Replayed
-from flwr_freerider.client.job import Job, Outcome
+from flwr_freerider.client.job import Job, Outcomes, largest_first
 from flwr_freerider.client.plain import train_each
 from flwr_freerider.client.stacked_layers import StackedLayer, stack_layer
 from flwr_freerider.config import RunConfig
 from flwr_freerider.task.devices import input_reader
+from flwr_freerider.task.samples import Samples
 
 STRETCH_EXAMPLES = {"cpu": 64, "cuda": 1}  # a GPU replays single steps, which are quick to record
 
 
-def train_stacked(jobs: Sequence[Job]) -> list[Outcome]:
+def train_stacked(jobs: Sequence[Job]) -> Outcomes:
     """Train jobs that share a configuration; each result is `train_plain`'s, to rounding."""
     if jobs[0].counts_changes:  # clients' epochs end at different steps
         return train_each(jobs)
-    order = sorted(range(len(jobs)), key=lambda index: -len(jobs[index].samples))
-    outcomes = dict(zip(order, _train([jobs[index] for index in order]), strict=True))
-    return [outcomes[index] for index in range(len(jobs))]
+    return largest_first(_train, jobs)
 
 
 @torch.inference_mode()
-def _train(jobs: list[Job]) -> list[Outcome]:
+def _train(jobs: Sequence[Job]) -> Outcomes:
     config = jobs[0].config
-    layers, contrasts = _stack_model(jobs), _contrasts(jobs)
-    samples = replace(
-        jobs[0].samples,
-        x=np.concatenate([job.samples.x for job in jobs]),
-        y=np.concatenate([job.samples.y for job in jobs]),
-    )
+    layers, contrasts = _stack_model(jobs), moon.all_contrasts(jobs)
+    samples = Samples.joined([job.samples for job in jobs])
     read_inputs = input_reader(config.device, samples)
     all_rows, all_shares = _schedule(jobs)
     at_work = all_shares[:, :, 0, 0] > 0
@@ -63,10 +57,7 @@ def _train(jobs: list[Job]) -> list[Outcome]:
         losses[:clients] -= take(rows_by_step[:clients, steps], shares_by_step[:clients, steps])
 
     trained = {key: value for layer in layers for key, value in layer.weights().items()}
-    return [
-        Outcome({key: value[index] for key, value in trained.items()}, loss)
-        for index, loss in enumerate((losses.cpu().numpy() / at_work.sum(axis=1)).tolist())
-    ]
+    return Outcomes(trained, losses.cpu().numpy() / at_work.sum(axis=1))
 
 
 def _descend(
@@ -110,7 +101,7 @@ def _stretches(clients_at_work: np.ndarray, longest: int) -> Iterator[tuple[int,
         start = stop
 
 
-def _stack_model(jobs: list[Job]) -> list[StackedLayer]:
+def _stack_model(jobs: Sequence[Job]) -> list[StackedLayer]:
     device = jobs[0].config.device
     weights = {key: _stack([job.weights[key] for job in jobs], device) for key in jobs[0].weights}
     layers: list[StackedLayer] = []
@@ -128,7 +119,7 @@ def _stack(arrays: list[np.ndarray], device: str) -> Tensor:
     return torch.from_numpy(np.stack(arrays, dtype=np.float32)).to(device)
 
 
-def _schedule(jobs: list[Job]) -> tuple[np.ndarray, np.ndarray]:
+def _schedule(jobs: Sequence[Job]) -> tuple[np.ndarray, np.ndarray]:
     """By client, step and place in the batch: the example, and its share of the batch's loss."""
     batches = [job.batches() for job in jobs]
     steps, width = batches[0].shape
@@ -141,17 +132,6 @@ def _schedule(jobs: list[Job]) -> tuple[np.ndarray, np.ndarray]:
         shares[client, : len(own), : own.shape[1], 0] = real / real.sum(axis=1, keepdims=True)
         start += len(job.samples)
     return rows, shares
-
-
-def _contrasts(jobs: list[Job]) -> Tensor | None:
-    """A client with no previous model gets zeros, which have no gradient."""
-    known = {index: moon.contrasts(job) for index, job in enumerate(jobs) if job.previous}
-    if not known:
-        return None
-    some = next(iter(known.values()))
-    return torch.cat(
-        [known.get(i, some.new_zeros(len(j.samples), some.shape[1])) for i, j in enumerate(jobs)]
-    )
 
 
 def _contrastive_gradient(representation: Tensor, contrast: Tensor) -> Tensor:

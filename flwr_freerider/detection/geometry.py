@@ -5,6 +5,9 @@ from functools import cache
 
 import numpy as np
 
+SHORTEST = 1e-20  # a shorter row has no direction
+STRIP = 1024  # columns
+
 
 def ratio(top: np.ndarray | float, bottom: np.ndarray | float, otherwise: float = 0) -> np.ndarray:
     """Division that gives `otherwise` where there is nothing to divide by."""
@@ -23,18 +26,25 @@ def rms(values: np.ndarray) -> float:
 def unit(rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Each row at length 1, or zero if it is too short to have a direction."""
     lengths = length(rows)
-    scale = ratio(1.0, lengths * (lengths > 1e-20)).astype(rows.dtype)
+    scale = ratio(1.0, lengths * (lengths > SHORTEST)).astype(rows.dtype)
     return np.asarray(np.multiply(rows, scale[..., None], out=out))
 
 
 def orthonormal(vectors: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """Rows that span the first of the vectors: never so many that they could fit anything."""
     width = len(vectors[0])
-    rows = np.array(vectors[: max(1, width // 4)], float)
-    unit(rows, out=rows)
-    strengths, turns = np.linalg.eigh(rows @ rows.T)
+    rows = np.array(vectors[: max(1, width // 4)])
+    # It takes double precision, but a whole copy in that would take longer than the arithmetic.
+    strips = [slice(start, start + STRIP) for start in range(0, width, STRIP)]
+    gram = sum(part @ part.T for part in (rows[:, strip].astype(float) for strip in strips))
+    lengths = np.sqrt(np.diagonal(gram))
+    scale = ratio(1.0, lengths * (lengths > SHORTEST))[:, None]
+    strengths, turns = np.linalg.eigh(gram * scale * scale.T)
     real = strengths > 1e-13
-    return np.asarray((turns[:, real] / np.sqrt(strengths[real])).T @ rows, np.float32)
+    mixes = (scale * turns[:, real] / np.sqrt(strengths[real])).T
+    for strip in strips:
+        rows[: len(mixes), strip] = mixes @ rows[:, strip].astype(float)
+    return rows[: len(mixes)].astype(np.float32, copy=False)
 
 
 def outside(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ class Layer:
 
     def along(self, vectors: np.ndarray) -> np.ndarray:
         """Each direction's dot product with a vector, or with each of several rows."""
-        return in_batches(len(self.unit), lambda rows: self.unit[rows] @ vectors.T)
+        return np.asarray(self.unit @ vectors.astype(np.float32, copy=False).T)
 
     def _read(self, rows: slice) -> np.ndarray:
         """These rows hold the replies, then their changes, then those changes' directions."""

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from flwr_freerider.attacks.base import rms, trainable
-from flwr_freerider.client.job import Job, Outcome
-from flwr_freerider.client.trainers import Trainer
+from flwr_freerider.client.job import Job, Outcomes, Trainer
 from flwr_freerider.detection.weights import Weights
 
 # From what a client was sent and what it trained, to what it replies
@@ -55,14 +54,16 @@ class QuirkyTrainer:
         self._train, self._quirk = train, quirk
         self._last: dict[int, Weights] = {}
 
-    def __call__(self, jobs: Sequence[Job]) -> list[Outcome]:
+    def __call__(self, jobs: Sequence[Job]) -> Outcomes:
         outcomes = self._train([self._before(job) if job.client % 2 else job for job in jobs])
-        return [
-            replace(outcome, weights=self._after(job, outcome.weights))
-            if job.client % 2
-            else outcome
-            for job, outcome in zip(jobs, outcomes, strict=True)
-        ]
+        return Outcomes.of(
+            [
+                replace(outcome, weights=self._after(job, outcome.weights))
+                if job.client % 2
+                else outcome
+                for job, outcome in zip(jobs, outcomes, strict=True)
+            ]
+        )
 
     def _before(self, job: Job) -> Job:
         if self._quirk == "one-class":

@@ -25,8 +25,7 @@ from flwr_freerider.experiments.suspicion import suspicion
 from flwr_freerider.server.detectors import detector_and_checks
 from flwr_freerider.server.federation import MIN_EXAMPLES, Federation
 from flwr_freerider.server.scoring import Tally
-from flwr_freerider.simulation.built_in import BuiltInClients
-from flwr_freerider.simulation.grid import SimulationGrid
+from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 from flwr_freerider.task.datasets import dataset_of
 
 CHECKS = "watermark", "copied", "unstructured", "silence", "work", "delta-dagmm"
@@ -71,12 +70,12 @@ class Trial:
         federation = Federation(config, panel)
         watching = (watcher.tracked.detector for watcher in panel.watchers.values())
         federation.wef = next((one for one in watching if isinstance(one, WefDefense)), None)
-        grid = SimulationGrid(clients, config.clients, workers=0)
-        federation.enrol(grid.partitions)
+        nodes = BuiltInNodes(clients)
+        federation.enrol(nodes.partitions)
         with tempfile.TemporaryDirectory() as pool:
             federation.pool = Path(pool) if config.collude else None
             for round in range(1, config.rounds + 1):
-                federation.play_round(grid, evaluate=round == config.rounds)
+                federation.play_round(nodes, evaluate=round == config.rounds)
                 _check_answers(federation)
         riders = federation.true_riders
         return {

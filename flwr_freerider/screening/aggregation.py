@@ -15,7 +15,7 @@ import numpy as np
 
 from flwr_freerider.report.entry import Phase
 from flwr_freerider.screening import mending
-from flwr_freerider.screening.codec import Tensors, readable
+from flwr_freerider.screening.codec import Returned, readable
 from flwr_freerider.screening.marking import Marker
 from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.privacy import Privacy
@@ -42,7 +42,7 @@ class Aggregator(Generic[Result]):
 
     phase: Phase
     aggregate: Callable[[list[Decision]], Result]
-    model_in: Callable[[Result], Tensors] = lambda _: {}
+    model_in: Callable[[Result], Returned] = lambda _: {}
     needs_like_replies: bool = True  # as Flower's own do. A user's may expect any form
     strategies: Sequence[object] = ()  # the wrapped one, and those that it wraps
     privacy: Privacy | None = None
@@ -161,7 +161,7 @@ def _terms(decision: Decision) -> tuple[Any, ...]:
     return decision.read, repr(decision.count), len(decision.surplus), decision.order, *types
 
 
-def _flaw(aggregate: Tensors, offer: list[Decision]) -> tuple[Loss, str] | None:
+def _flaw(aggregate: Returned, offer: list[Decision]) -> tuple[Loss, str] | None:
     """What unfits a strategy's result to be the next model."""
     if not aggregate or not offer:
         return None

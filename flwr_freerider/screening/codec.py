@@ -3,10 +3,9 @@
 import io
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import accumulate
 
 import numpy as np
 from numpy.lib import format as npy
@@ -15,9 +14,9 @@ from flwr_freerider.detection.weights import Weights
 
 NUMPY = "numpy.ndarray"
 MAX_HEADER = 1024
-ALIGNMENT = 64  # bytes, as a header's length is
 
 Tensors = Mapping[str, bytes]
+Returned = Mapping[str, bytes | np.ndarray]  # stacked replies are never serialised
 
 
 class MalformedError(Exception):
@@ -28,8 +27,10 @@ class ForeignBytes(bytes):
     """An array that is declared to be in another format than NumPy's."""
 
 
-def decode(data: bytes) -> np.ndarray:
+def decode(data: bytes | np.ndarray) -> np.ndarray:
     """A read-only view of a .npy file's numbers, once its header is shown to match its length."""
+    if isinstance(data, np.ndarray):
+        return data
     if isinstance(data, ForeignBytes) or len(data) < 12 or data[:6] != npy.MAGIC_PREFIX:
         raise MalformedError("is not a NumPy array")
     width, start = ("<H", 10) if data[6] == 1 else ("<I", 12)
@@ -46,19 +47,6 @@ def decode(data: bytes) -> np.ndarray:
 def encode(array: np.ndarray) -> bytes:
     """The bytes of `np.save`, at a fraction of its cost for small arrays."""
     return _header(array.shape, array.dtype.str) + np.ascontiguousarray(array).data
-
-
-def encode_together(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, list[tuple[int, int]]]:
-    """Their encodings in one read-only buffer, and where each starts and stops."""
-    headers = [_header(array.shape, array.dtype.str) for array in arrays]
-    sizes = [len(header) + array.nbytes for header, array in zip(headers, arrays, strict=True)]
-    *starts, total = accumulate((size + -size % ALIGNMENT for size in sizes), initial=0)
-    buffer = np.empty(total, np.uint8)
-    for array, header, start in zip(arrays, headers, starts, strict=True):
-        buffer.data[start : start + len(header)] = header
-        np.ndarray(array.shape, array.dtype, buffer, start + len(header))[...] = array
-    buffer.flags.writeable = False
-    return buffer, [(start, start + size) for start, size in zip(starts, sizes, strict=True)]
 
 
 @lru_cache(maxsize=64)
@@ -93,7 +81,7 @@ def _header(shape: tuple[int, ...], dtype: str) -> bytes:
     return stream.getvalue()
 
 
-def readable(tensors: Tensors) -> Weights:
+def readable(tensors: Returned) -> Weights:
     """Those of the tensors that are arrays of numbers."""
     arrays = {}
     for key, data in tensors.items():

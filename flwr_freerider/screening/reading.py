@@ -9,7 +9,7 @@ from statistics import median_low
 import numpy as np
 
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.screening.codec import MalformedError, Tensors, decode
+from flwr_freerider.screening.codec import MalformedError, Returned, decode
 from flwr_freerider.screening.decoders import Decoder
 from flwr_freerider.screening.reasons import Problem, Remark, described, quoted
 from flwr_freerider.screening.sent import LARGEST_NORM, SentModel, length
@@ -137,7 +137,7 @@ def _reject_outsized(replies: list[tuple[Read, dict[str, float]]]) -> list[Read]
 
 
 def _decoded(
-    decoder: Decoder, sent: SentModel, tensors: Tensors, arrays: Weights
+    decoder: Decoder, sent: SentModel, tensors: Returned, arrays: Weights
 ) -> tuple[Weights, list[Remark]]:
     coded = {
         k: arrays[k] if k in arrays else np.frombuffer(v, np.uint8) for k, v in tensors.items()

@@ -14,7 +14,7 @@ from flwr_freerider.detection.base import Finding, Update
 from flwr_freerider.detection.standing import Assessment
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.report.entry import Status
-from flwr_freerider.screening.codec import Tensors
+from flwr_freerider.screening.codec import Returned, Tensors
 from flwr_freerider.screening.reasons import Problem, Remark, quoted
 from flwr_freerider.screening.sent import Overlap, SentModel
 
@@ -56,7 +56,7 @@ class Received:
 
     source: Any  # Flower's own object, or None where no reply came
     node_id: int
-    tensors: Tensors = field(default_factory=dict)
+    tensors: Returned = field(default_factory=dict)
     count: Any = UNWEIGHTED
     others: Sequence[Tensors] = ()  # the arrays that it holds beside the model
     parts: frozenset[Part] = frozenset()

@@ -1,4 +1,4 @@
-"""The built-in task's rounds, on any Flower grid."""
+"""The built-in task's rounds, on any Flower grid or on the engine's own nodes."""
 
 import time
 from collections.abc import Mapping
@@ -7,23 +7,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Message
+from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
 
 from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.detection.base import Detector
-from flwr_freerider.detection.baselines.wef import REPORT, WefDefense
+from flwr_freerider.detection.baselines.wef import WefDefense
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.server.averaging import SeededFedAvg
 from flwr_freerider.server.detectors import detector_and_checks
+from flwr_freerider.server.exchanges import Exchange, StackedNodes
+from flwr_freerider.server.sampling import SeededFedAvg
 from flwr_freerider.server.scoring import Tally
 from flwr_freerider.storage import FORMAT_VERSION, State
 from flwr_freerider.strategies.guard import FreeRiderGuard
-from flwr_freerider.strategies.records import to_record, to_weights
+from flwr_freerider.strategies.records import to_weights
 from flwr_freerider.task.datasets import dataset_of
 from flwr_freerider.task.devices import at_hand
 from flwr_freerider.task.encoding import Encoding
 from flwr_freerider.task.models import Architecture, accuracy, losses, output_layer
+from flwr_freerider.task.orders import Orders
 from flwr_freerider.task.own_data import version_1_encoding
 from flwr_freerider.task.partitions import share_out
 from flwr_freerider.task.samples import Samples
@@ -99,33 +101,18 @@ class Federation:
             {node: sites[i] if sites else f"client-{i}" for node, i in partitions.items()}
         )
 
-    def play_round(self, grid: Grid, *, evaluate: bool = True) -> None:
+    def play_round(self, nodes: Grid | StackedNodes, *, evaluate: bool = True) -> None:
         started, round = self._clock or time.perf_counter(), self.round + 1
-        instructions = ConfigRecord(
-            {
-                "input-shape": list(self.dataset.input_shape),
-                "encoding": self.dataset.encoding.model_dump_json(),
-            }
-        )
-        if self.pool:
-            instructions["pool"] = str(self.pool)
-        if self.wef:
-            instructions[REPORT] = True
-        messages = self.guard.configure_train(round, to_record(self.weights), instructions, grid)
-        replies = sorted(
-            grid.send_and_receive(messages, timeout=self.config.round_timeout) if messages else [],
-            key=lambda reply: self._strategy.place(reply.metadata.src_node_id),
-        )
-        if replies and not self.config.deployment and all(reply.has_error() for reply in replies):
-            raise FreeRiderError(f"every client failed in round {round}: {replies[0].error.reason}")
-        if self.wef:
-            self.wef.reports = _take_reports(replies)
-        arrays, metrics = self.guard.aggregate_train(round, replies)
-        if arrays is not None:
-            self.weights = to_weights(arrays)
+        shape, encoding = self.dataset.input_shape, self.dataset.encoding
+        orders = Orders(round, self.weights, shape, encoding, self.pool, bool(self.wef))
+        exchange = Exchange(self.config, self.guard, self._strategy, self.wef)
+        if isinstance(nodes, Grid):
+            self.weights, metrics = exchange.by_messages(nodes, orders)
+        else:
+            self.weights, metrics = exchange.by_stacks(nodes, orders)
         row = {
             name.replace("-", "_"): value
-            for name, value in (metrics or {}).items()
+            for name, value in metrics.items()
             if isinstance(value, int | float) and np.isfinite(value)
         }
         if evaluate:
@@ -158,7 +145,7 @@ class Federation:
             "verdicts": {str(node): report.verdicts[node] for node in accused},
             "attacks": {str(node): attack for node, attack in riders.items()},
             "riding": "simulated" if riders else None,
-            "history": self.history,
+            "history": list(self.history),
         }
 
     def state(self) -> State:
@@ -167,7 +154,7 @@ class Federation:
             "encoding": self.dataset.encoding.model_dump(),
             "sites": list(self.dataset.site_checksums.items()),
             "began_before_version_3": self._began_before_version_3,
-            "history": self.history,
+            "history": list(self.history),
             "partitions": list(self.partitions.items()),
             "guard": self.guard.screen.state(),
         }
@@ -225,12 +212,3 @@ def saved_task(state: State) -> SavedTask:
         sites=dict(state.get("sites", names)),
         began_before_version_3=state.get("began_before_version_3", True),
     )
-
-
-def _take_reports(replies: list[Message]) -> dict[int, np.ndarray]:
-    records: dict[int, Any] = {
-        reply.metadata.src_node_id: reply.content.pop(REPORT)
-        for reply in replies
-        if reply.has_content()
-    }
-    return {node: np.frombuffer(record["counts"], np.float32) for node, record in records.items()}

@@ -2,8 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +12,7 @@ import numpy as np
 
 from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.report.entry import Entry
+from flwr_freerider.report.snapshot import Report
 from flwr_freerider.screening.migration import migrated
 from flwr_freerider.server.federation import Federation, saved_task
 from flwr_freerider.storage import (
@@ -29,9 +29,19 @@ CHECKPOINT_FORMAT = "checkpoint"
 MAY_CHANGE_ON_RESUME = {"out", "resume", "rounds", "round-timeout", "names", "device", "data-dir"}
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
+    """`save` rounds in a `with` block, which ends when the last of them is on the disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._writer = ThreadPoolExecutor(max_workers=1)
+        self._writing: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._wait()
 
     @classmethod
     def open(cls, config: RunConfig) -> Self:
@@ -71,35 +81,48 @@ class RunFolder:
         self._write_config(federation.config)
         # The run may have died between saving a round and writing its lines.
         with replacing(self.path / "ledger.jsonl", durable=False) as file:
-            file.writelines(_lines(federation, federation.guard.report.entries()))
+            file.writelines(_lines(federation.guard.report, federation.true_riders))
         if federation.round < federation.config.rounds:
             (self.path / "summary.json").unlink(missing_ok=True)
         return dict(state["clients"])
 
     def save(self, federation: Federation, clients: State) -> None:
+        """Take a snapshot, which is written while the next round trains.
+
+        If that fails, the next call raises the error.
+        """
+        self._wait()
         state = {"federation": federation.state(), "clients": clients}
-        write_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT, state)
-        ledger = self.path / "ledger.jsonl"
-        try:
-            with ledger.open("ab") as file:
-                file.writelines(
-                    _lines(federation, federation.guard.report.entries(federation.round))
-                )
-        except OSError as error:
-            raise FreeRiderError(f"cannot write {ledger}: {error.strerror}") from error
-        # Not indented, which would take Python's slow encoder in every round.
-        with replacing(self.path / "progress.json", durable=False) as file:
-            file.write(json.dumps(federation.summary()).encode() + b"\n")
+        lines = _lines(federation.guard.report, federation.true_riders, federation.round)
+        self._writing = self._writer.submit(self._write, state, lines, federation.summary())
 
     def finish(self, federation: Federation) -> None:
         from flwr_freerider.report.folder import read_folder
         from flwr_freerider.report.html import write_html
 
+        self._wait()
         with replacing(self.path / "model.npz") as file:
             np.savez(file, allow_pickle=False, **federation.weights)
         self._write_json("summary.json", federation.summary())
         (self.path / "progress.json").unlink(missing_ok=True)
         write_html(read_folder(self.path), self.path / "report.html")
+
+    def _wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _write(self, state: State, lines: Iterable[bytes], progress: State) -> None:
+        write_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT, state)
+        ledger = self.path / "ledger.jsonl"
+        try:
+            with ledger.open("ab") as file:
+                file.writelines(lines)
+        except OSError as error:
+            raise FreeRiderError(f"cannot write {ledger}: {error.strerror}") from error
+        # Not indented, which would take Python's slow encoder in every round.
+        with replacing(self.path / "progress.json", durable=False) as file:
+            file.write(json.dumps(progress).encode() + b"\n")
 
     def _checkpoint(self) -> State:
         return read_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT, _migrated)
@@ -146,9 +169,9 @@ def _migrated(checkpoint: State, version: int) -> State:
     return checkpoint | {"federation": checkpoint["federation"] | {"guard": guard}}
 
 
-def _lines(federation: Federation, entries: Iterable[Entry]) -> Iterable[bytes]:
-    names, riders = federation.guard.report.names, federation.true_riders
-    for entry in entries:
+def _lines(report: Report, riders: Container[int], round: int | None = None) -> Iterable[bytes]:
+    names = report.names
+    for entry in report.entries(round):
         identity = {"node_id": str(entry.node_id), "name": names.get(entry.node_id, "")}
         riding = {"riding": "simulated"} if entry.node_id in riders else {}
         yield json.dumps(vars(entry) | identity | riding).encode() + b"\n"

@@ -1,61 +1,111 @@
-"""The built-in task's clients, trained together wherever the model allows it."""
+"""The built-in task's clients, which train together and reply in stacks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from flwr.app import Message
+from flwr.app import RecordDict
 
-from flwr_freerider.client.node import Node, answer
-from flwr_freerider.client.trainers import batch_limits, trainer_for
+from flwr_freerider.client.node import Node, Turn, answer
+from flwr_freerider.client.trainers import training_for
 from flwr_freerider.config import RunConfig
-from flwr_freerider.simulation.clients import Call, Clients
-from flwr_freerider.simulation.flower_internals import quick_replies
+from flwr_freerider.screening.stacks import Stack
+from flwr_freerider.simulation import flower_internals
+from flwr_freerider.simulation.pool import FIRST_NODE_ID, Clients, Pool
+from flwr_freerider.storage import State
 from flwr_freerider.task.datasets import dataset_of
+from flwr_freerider.task.orders import Orders
 from flwr_freerider.task.partitions import share_out
 from flwr_freerider.task.saved import SavedTask
 
+Call = tuple[int, Orders, RecordDict | None]  # a node, and its state if it has any
 
-class BuiltInClients(Clients):
+
+@dataclass(frozen=True)
+class Answer:
+    """Of one batch."""
+
+    stacks: list[Stack] = field(default_factory=list)
+    states: dict[int, RecordDict] = field(default_factory=dict)
+    errors: dict[int, str] = field(default_factory=dict)
+
+
+class BuiltInClients(Clients[Call, Answer]):
     """Its arrays reach Ray's workers through the object store, so they share one copy."""
 
     def __init__(self, config: RunConfig, saved: SavedTask | None = None) -> None:
-        self._config, self._riders = config, config.riders()
+        self.config, self._riders = config, config.riders()
         self._dataset = dataset_of(config, saved)
         shares = share_out(config, saved)
         self._rows = np.concatenate(shares)
-        self._starts = np.cumsum([0, *map(len, shares)])
-        self.train = trainer_for(config)
+        self._starts: list[int] = np.cumsum([0, *map(len, shares)]).tolist()
+        self._limits = training_for(config, self._dataset)
+        self.train = self._limits.train
 
     def batches(self, calls: Sequence[Call]) -> list[list[Call]]:
         """Largest first: clients of like size stack best, and the last batches are short."""
-        clients, examples = batch_limits(self._config)
-        sized = sorted(((len(self._node(call).rows), call) for call in calls), key=lambda p: -p[0])
+        sizes = np.diff(self._starts)[[node - FIRST_NODE_ID for node, _, _ in calls]]
         batches: list[list[Call]] = []
         room = 0
-        for size, call in sized:
-            if size > room or len(batches[-1]) == clients:
+        for size, call in sorted(zip(sizes.tolist(), calls, strict=True), key=lambda p: -p[0]):
+            if size > room or len(batches[-1]) == self._limits.most_clients:
                 batches.append([])
-                room = examples
+                room = self._limits.most_examples
             batches[-1].append(call)
             room -= size
         return batches
 
-    def answer(self, calls: Sequence[Call]) -> list[Message]:
+    def run(self, calls: Sequence[Call]) -> list[Answer]:
+        turns = {
+            node: Turn(self._node(node), orders, state or RecordDict())
+            for node, orders, state in calls
+        }
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # sums then round alike, in a worker or in this process
         try:
-            return answer(
-                [self._node(call) for call in calls],
-                [message for message, _ in calls],
-                [context.state for _, context in calls],
-                self.train,
-                quick_replies,
-            )
+            stacks = answer(turns, self.train)
+        except Exception as error:
+            return [self.failed(call, error) for call in calls]
         finally:
             torch.set_num_threads(threads)
+        return [Answer(stacks, {node: turn.state for node, turn in turns.items() if turn.state})]
 
-    def _node(self, call: Call) -> Node:
-        index = int(call[1].node_config["partition-id"])
+    def failed(self, call: Call, error: Exception) -> Answer:
+        return Answer(errors={call[0]: f"{type(error).__name__}: {error}"})
+
+    def _node(self, node_id: int) -> Node:
+        index = node_id - FIRST_NODE_ID
         rows = self._rows[self._starts[index] : self._starts[index + 1]]
-        return Node(self._config, index, self._dataset, rows, self._riders.get(index))
+        return Node(self.config, index, self._dataset, rows, self._riders.get(index))
+
+
+class BuiltInNodes(Pool[Call, Answer]):
+    """The server's side of those clients: it knows the nodes, and keeps their states."""
+
+    def __init__(
+        self, clients: BuiltInClients, workers: int | None = 0, ray_address: str | None = None
+    ) -> None:
+        super().__init__(clients, workers, ray_address, gpu=clients.config.device == "cuda")
+        self.partitions = {FIRST_NODE_ID + index: index for index in range(clients.config.clients)}
+        self._states: dict[int, RecordDict] = {}
+
+    def get_node_ids(self) -> list[int]:
+        return list(self.partitions)
+
+    def train(
+        self, orders: Mapping[int, Orders], timeout: float | None
+    ) -> tuple[list[Stack], dict[int, str]]:
+        calls = [(node, own, self._states.get(node)) for node, own in orders.items()]
+        stacks, errors = [], dict[int, str]()
+        for one in self.run(calls, timeout):
+            stacks += one.stacks
+            errors |= one.errors
+            self._states |= one.states
+        return stacks, errors
+
+    def state(self) -> State:
+        return {str(node): flower_internals.pack(state) for node, state in self._states.items()}
+
+    def restore(self, state: State) -> None:
+        self._states = {int(node): flower_internals.unpack(data) for node, data in state.items()}

@@ -12,8 +12,7 @@ from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.server.federation import Federation
 from flwr_freerider.server.run_folder import RunFolder
-from flwr_freerider.simulation.built_in import BuiltInClients
-from flwr_freerider.simulation.grid import SimulationGrid
+from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 from flwr_freerider.simulation.memory import check_memory
 
 WORKERS_A_GPU = 4  # they take turns on it, and each holds some of its memory
@@ -35,21 +34,18 @@ def simulate(
     saved = RunFolder.saved_task(config)
     federation = Federation(config, saved=saved)
     check_memory(federation, 0 if ray_address else cpu_count() if workers is None else workers)
-    clients = BuiltInClients(config, saved)
-    grid = SimulationGrid(
-        clients, config.clients, workers=workers, ray_address=ray_address, gpu=gpu
-    )
-    federation.enrol(grid.partitions)
+    nodes = BuiltInNodes(BuiltInClients(config, saved), workers, ray_address)
+    federation.enrol(nodes.partitions)
     # A cluster is joined first, so that one that cannot be used leaves no run folder.
-    with grid if ray_address else nullcontext():
+    with nodes if ray_address else nullcontext():
         folder = RunFolder.open(config)
         federation.pool = folder.path / "pool" if config.collude else None
-        grid.restore(folder.load(federation))
+        nodes.restore(folder.load(federation))
         if federation.round < config.rounds:
-            with nullcontext() if ray_address else grid, _collecting_by_hand():
+            with nullcontext() if ray_address else nodes, _collecting_by_hand(), folder:
                 while federation.round < config.rounds:
-                    federation.play_round(grid)
-                    folder.save(federation, grid.state())
+                    federation.play_round(nodes)
+                    folder.save(federation, nodes.state())
                     on_round(federation)
                     gc.collect()
     folder.finish(federation)

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from flwr.app import Array, ArrayRecord
 
-from flwr_freerider.screening.codec import NUMPY, decode, encode, type_name
+from flwr_freerider.screening.codec import NUMPY, Tensors, decode, encode, type_name
 from flwr_freerider.screening.stages import Decision
 from flwr_freerider.strategies.records import to_array
 
@@ -42,7 +42,8 @@ def settled(record: ArrayRecord) -> ArrayRecord:
 def deferred_tensors(decision: Decision) -> list[bytes]:
     """A legacy result's tensors, with the replacements in their places."""
     makers = {key: make for key, (_, make) in decision.replacements.items()}
-    sources: dict[str, bytes | Maker] = {**decision.read.reply.tensors, **makers}
+    tensors = cast(Tensors, decision.read.reply.tensors)
+    sources: dict[str, bytes | Maker] = {**tensors, **makers}
     return cast(list[bytes], _Tensors(sources.values()))
 
 

@@ -1,6 +1,7 @@
 """Labelled examples, and the task that they belong to."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -23,6 +24,11 @@ class Samples:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Samples":
         return replace(self, x=self.x[rows], y=self.y[rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Samples"]) -> "Samples":
+        x, y = np.concatenate([one.x for one in parts]), np.concatenate([one.y for one in parts])
+        return replace(parts[0], x=x, y=y)
 
     def scaled(self, encoding: Encoding) -> "Samples":
         mean, std = np.array([encoding.mean, encoding.std], np.float32)

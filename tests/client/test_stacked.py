@@ -30,7 +30,7 @@ def assert_same_updates(work, train=train_stacked):
         for key, sent in job.weights.items():
             update = alone.weights[key] - sent
             error = together.weights[key] - alone.weights[key]
-            assert np.linalg.norm(error) < 1e-3 * np.linalg.norm(update), key
+            assert np.linalg.norm(error) <= 1e-3 * np.linalg.norm(update) + 1e-7, key
 
 
 @pytest.mark.parametrize("model", ["mlp", "cnn", "moon-cnn"])

@@ -6,6 +6,7 @@ import pytest
 from flwr_freerider.algorithms import ALGORITHMS, Algorithm
 from flwr_freerider.client import trainers
 from flwr_freerider.client.job import Job
+from flwr_freerider.client.mapped import train_mapped
 from flwr_freerider.client.plain import train_each
 from flwr_freerider.client.stacked import train_stacked
 from flwr_freerider.config import RunConfig
@@ -13,17 +14,21 @@ from flwr_freerider.task.datasets import load_dataset
 from flwr_freerider.task.models import Architecture
 
 
+def training(**options):
+    return trainers.training_for(RunConfig(**options), load_dataset("digits"))
+
+
 def test_a_new_trainer_is_one_line_and_stacks_only_if_it_says_so(monkeypatch):
     own = Algorithm("flwr_freerider.client.plain:train_each")
     monkeypatch.setitem(ALGORITHMS, "own", own)
-    assert trainers.trainer_for(RunConfig(algorithm="own")) is train_each
-    assert trainers.trainer_for(RunConfig(algorithm="moon")) is train_stacked
-    assert trainers.trainer_for(RunConfig(optimizer="adam")) is train_each
+    assert training(algorithm="own", clients=100).train is train_each
+    assert training(algorithm="moon").train is train_stacked
+    assert training(optimizer="adam", clients=100).train is train_mapped
 
 
 def test_a_gpu_stacks_more_clients_unless_their_batches_are_large():
     def clients(**options):
-        return trainers.batch_limits(RunConfig(model="moon-cnn", **options))[0]
+        return training(model="moon-cnn", **options).most_clients
 
     assert clients() < 22 <= clients(device="cuda")
     assert clients(device="cuda", batch_size=5000) == 1

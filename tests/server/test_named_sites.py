@@ -15,7 +15,6 @@ from flwr_freerider.client.app import app
 from flwr_freerider.config import RunConfig
 from flwr_freerider.server.federation import Federation
 from flwr_freerider.server.run_folder import RunFolder
-from flwr_freerider.simulation.clients import AppClients
 from flwr_freerider.simulation.run import simulate
 from flwr_freerider.task.datasets import load_dataset
 from tests.flower_run import ROOT
@@ -100,7 +99,7 @@ def test_a_real_sites_error_does_not_carry_its_cell_to_the_server(tmp_path):
         return app(message, Context(1, context.node_id, own, RecordDict(), config.options()))
 
     federation = Federation(config)
-    with SimulationGrid(AppClients(site), 1, workers=0) as grid:
+    with SimulationGrid(site, 1, workers=0) as grid:
         federation.play_round(grid)
     (entry,) = federation.guard.report.entries()
     assert "FreeRiderError" in entry.reason and "Jane" not in entry.reason

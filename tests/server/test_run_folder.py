@@ -1,18 +1,24 @@
 import json
 import os
+import pickle
 import resource
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
-from flwr_freerider import storage
+from flwr_freerider import Detector, Finding, storage
 from flwr_freerider.config import RunConfig
+from flwr_freerider.detection import DETECTORS
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.server import run_folder
+from flwr_freerider.server.federation import Federation
 from flwr_freerider.server.run_folder import RunFolder
+from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 from flwr_freerider.simulation.run import simulate
 
 ONE_OF_EACH_STAGE = [
@@ -79,6 +85,61 @@ def test_a_run_killed_at_a_file_operation_resumes_to_the_same_end(tmp_path, oper
     unbroken, killed = outcome(tmp_path / "unbroken"), list(tmp_path.glob("killed-*"))
     assert len(unbroken[1]) == 2 and len(killed) >= (len(operations) or 26)
     assert [folder.name for folder in killed if outcome(folder) != unbroken] == []
+
+
+def test_the_next_round_is_played_while_the_last_is_written(tmp_path, monkeypatch):
+    played, write_state, play_round = (
+        threading.Event(),
+        run_folder.write_state,
+        Federation.play_round,
+    )
+
+    def write_after_round_2(*arguments):
+        assert played.wait(timeout=60)
+        write_state(*arguments)
+
+    def play(federation, nodes):
+        play_round(federation, nodes)
+        if federation.round == 2:
+            played.set()
+
+    monkeypatch.setattr(run_folder, "write_state", write_after_round_2)
+    monkeypatch.setattr(Federation, "play_round", play)
+    start(tmp_path)
+    lines = (tmp_path / "ledger.jsonl").read_text().splitlines()
+    assert [json.loads(line)["round"] for line in lines] == [1] * 5 + [2] * 5
+
+
+class Tallying(Detector):
+    def __init__(self):
+        self.tally = {"replies": np.zeros(1)}
+
+    def inspect(self, updates):
+        self.tally["replies"] += len(updates)
+        return [Finding()] * len(updates)
+
+    def state(self):
+        return self.tally
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"contribution": True, "free_riders": 4, "attack": "echo,delta,uniform,linear"},
+        {"model": "linear", "drill": True, "clients": 4},
+        *({"detector": name} for name in [*DETECTORS, f"{__name__}:Tallying"] if name != "default"),
+    ],
+    ids=str,
+)
+def test_a_snapshot_is_not_changed_by_later_rounds(options):
+    config = RunConfig.parse({"samples_per_client": 20} | options)
+    federation, nodes = Federation(config), BuiltInNodes(BuiltInClients(config))
+    snapshots = []
+    for _ in range(4):
+        federation.play_round(nodes, evaluate=False)
+        snapshot = {"state": federation.state(), "summary": federation.summary()}
+        snapshots.append((snapshot, pickle.dumps(snapshot)))
+    assert all(pickle.dumps(snapshot) == then for snapshot, then in snapshots)
 
 
 def test_a_full_disk_leaves_the_last_round_whole(tmp_path):

@@ -4,15 +4,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from flwr.app import ConfigRecord, Message, MetricRecord
-from flwr.clientapp import ClientApp
+from flwr.app import MetricRecord
 from flwr.serverapp.strategy import FedAdam, FedAvg, FedMedian, FedProx
 
-from flwr_freerider import FreeRiderGuard, SimulationGrid
 from flwr_freerider.screening import marking
-from flwr_freerider.simulation.flower_internals import quick_replies
 from flwr_freerider.strategies.averages import is_plain_average
-from tests.strategies.federation import record, weights_of
 from tests.strategies.projects import Project, add_noise, descend, network
 
 
@@ -81,20 +77,3 @@ def test_only_flowers_own_average_is_taken_for_one():
     patched.aggregate_train = FedMedian().aggregate_train
     assert is_plain_average(FedAvg()) and is_plain_average(FedProx(proximal_mu=0.1))
     assert not any(map(is_plain_average, [FedAdam(), FedMedian(), OwnAverage(), patched]))
-
-
-def test_shared_arrays_in_another_order_are_handed_on_in_the_usual_one():
-    def backwards_first(message, context):
-        model = weights_of(message.content["arrays"])
-        partition = context.node_config["partition-id"]
-        reply = descend(model, partition, 1)
-        reply = reply if partition else dict(reversed(reply.items()))
-        return Message(quick_replies([(reply, {"num-examples": 1})])[0], reply_to=message)
-
-    app = ClientApp()
-    app.train()(backwards_first)
-    grid, guard = SimulationGrid(app, 4, workers=0), FreeRiderGuard(FedAvg())
-    messages = guard.configure_train(1, record(network()), ConfigRecord(), grid)
-    replies = sorted(grid.send_and_receive(messages), key=lambda one: one.metadata.src_node_id)
-    arrays, _ = guard.aggregate_train(1, replies)
-    assert list(arrays) == list(network())

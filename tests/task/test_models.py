@@ -5,8 +5,7 @@ from torch import nn
 from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.server.federation import Federation
-from flwr_freerider.simulation.built_in import BuiltInClients
-from flwr_freerider.simulation.grid import SimulationGrid
+from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 from flwr_freerider.task.models import Architecture, output_layer
 from tests.federations import federate, named_exactly
 
@@ -37,7 +36,7 @@ def test_a_server_without_a_gpu_tests_the_model_of_clients_that_have_one(monkeyp
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     config = RunConfig(clients=2, free_riders=0)
     federation = Federation(config.replace(device="cuda"))
-    federation.play_round(SimulationGrid(BuiltInClients(config), 2, workers=0))
+    federation.play_round(BuiltInNodes(BuiltInClients(config)))
     assert federation.history[-1]["accuracy"] > 0.5
 
 

@@ -11,7 +11,6 @@ from flwr_freerider.cli import main
 from flwr_freerider.client.app import app
 from flwr_freerider.config import RunConfig
 from flwr_freerider.server.federation import Federation
-from flwr_freerider.simulation.clients import AppClients
 from flwr_freerider.task import sheets
 from flwr_freerider.task.datasets import load_dataset, load_site
 
@@ -200,7 +199,7 @@ def test_real_sites_train_on_their_own_tables_in_the_servers_encoding(tmp_path):
         return app(message, Context(1, context.node_id, own, RecordDict(), config.options()))
 
     federation = Federation(config)
-    with SimulationGrid(AppClients(site), 2, workers=0) as grid:
+    with SimulationGrid(site, 2, workers=0) as grid:
         for _ in range(6):
             federation.play_round(grid)
     assert federation.history[-1]["accuracy"] >= 0.9
