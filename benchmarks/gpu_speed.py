@@ -22,8 +22,8 @@ MNIST = RunConfig(dataset="mnist", attack="linear,delta", free_riders=2, rounds=
 TIMED = {
     "MLP, 1,000 clients": MNIST.replace(clients=1000, free_riders=10),
     "CNN, 100 clients": MNIST.replace(model="cnn", clients=100, free_riders=10),
-    "MOON, the paper's split, 22 clients": moon.PAPER.replace(
-        clients=22, free_riders=2, attack=MNIST.attack, detector="default", rounds=TIMED_ROUNDS
+    "MOON, the paper's split, 20 clients": moon.PAPER.replace(
+        free_riders=2, attack=MNIST.attack, detector="default", rounds=TIMED_ROUNDS
     ),
     "ResNet-18, 18 clients of 200 examples": MNIST.replace(
         model="resnet18", clients=18, samples_per_client=200
