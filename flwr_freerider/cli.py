@@ -58,6 +58,13 @@ def _parser() -> Parser:
     report = commands.add_parser("report", help="rebuild a run's report.html and ledger.csv")
     report.set_defaults(command=_report)
     report.add_argument("folder", metavar="DIR", type=Path, help="a run folder, finished or not")
+    report.add_argument(
+        "--site",
+        dest="sites",
+        action="append",
+        metavar="NAME",
+        help="write only this site's record, to send to it. Give a name or node id, once or more",
+    )
 
     add_audit_command(commands)
 
@@ -167,6 +174,7 @@ def _simulate(
     if not resume:
         RunConfig.parse({"clients": MAX_CLIENTS} | options)  # the data may yet set their number
     _quieten_flower()
+    from flwr_freerider.report.folder import read_folder
     from flwr_freerider.report.terminal import print_round, print_summary
     from flwr_freerider.server.run_folder import RunFolder
     from flwr_freerider.simulation.run import simulate
@@ -178,13 +186,13 @@ def _simulate(
         config = (
             RunFolder(resume).config().replace(**options | {"out": str(resume), "resume": True})
         )
-    federation, folder = simulate(
+    _, folder = simulate(
         config,
         workers=workers,
         ray_address=ray_address,
         on_round=lambda federation: print_round(federation.history[-1], federation.config.rounds),
     )
-    print_summary(federation.summary(), folder)
+    print_summary(read_folder(folder), folder)
 
 
 def _compare(**options: Any) -> None:
@@ -207,12 +215,17 @@ def _experiment(
     experiment.run(Batch(Path(out), workers, ray_address), **options)
 
 
-def _report(folder: Path) -> None:
+def _report(folder: Path, sites: list[str] | None) -> None:
     from flwr_freerider.report.folder import read_folder
-    from flwr_freerider.report.html import write_html
+    from flwr_freerider.report.html import write_html, write_record
     from flwr_freerider.report.spreadsheet import write_csv
 
     view = read_folder(folder)
+    if sites:
+        for node in list(map(view.find, sites)):
+            write_record(view, node, path := folder / f"record-{node}.html")
+            print(printable(f"Wrote the record of {view.name(node)} to {path}"))
+        return
     write_html(view, folder / "report.html")
     write_csv(view, folder / "ledger.csv")
     print(printable(f"Wrote {folder / 'report.html'} and {folder / 'ledger.csv'}"))

@@ -1,6 +1,6 @@
 """Small pieces of wording."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from natsort import natsort_keygen, ns
 
@@ -22,6 +22,15 @@ def counted(number: int, one: str, many: str = "") -> str:
     ('1 client', '1,200 replies')
     """
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    """
+    >>> listed(["a", "b", "c"], 3), listed(["a", "b", "c", "d"], 2)
+    ('a, b and c', 'a, b and 2 more')
+    """
+    *first, last = [*names[:most], f"{len(names) - most:,} more"] if names[most:] else names
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def spans(rounds: Iterable[int]) -> str:

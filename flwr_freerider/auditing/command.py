@@ -27,6 +27,7 @@ def add_audit_command(commands: "argparse._SubParsersAction[Any]") -> None:
 def _audit(folder: Path, out: Path | None, changes: bool, **options: Any) -> None:
     from flwr_freerider.auditing.rounds import audit
     from flwr_freerider.report.terminal import print_summary
+    from flwr_freerider.report.view import RunView
     from flwr_freerider.screening.decoders import from_changes
     from flwr_freerider.screening.reasons import Note
 
@@ -38,11 +39,11 @@ def _audit(folder: Path, out: Path | None, changes: bool, **options: Any) -> Non
         report.write_html(out / "report.html")
         report.write_csv(out / "ledger.csv")
     except (OSError, FreeRiderError) as error:
-        print_summary(report.summary(), None)
+        print_summary(RunView(**vars(report)), None)
         cause = getattr(error.__cause__ or error, "strerror", error)
         raise FreeRiderError(
             f"cannot write the report to {out}: {cause}. Give another folder with --out"
         ) from error
-    print_summary(report.summary(), out)
+    print_summary(RunView(**vars(report)), out)
     if Note.NOT_WEIGHTS in report.notes and not changes:
         print("If the clients' files hold changes and not weights, give --changes.")

@@ -100,7 +100,8 @@ def audit(
         notes.append(NO_WATERMARK)
     config = {key: value for key, value in report.config.items() if key != "action"}
     all_notes = {**report.notes, **{note: [] for note in notes}}
-    return replace(report, notes=all_notes, config=config | {"audit": True})
+    run_name = Path(folder).resolve().name
+    return replace(report, notes=all_notes, config=config | {"audit": True}, run_name=run_name)
 
 
 def _read(stored: StoredRound, *, as_weights: bool) -> tuple[Weights, dict[str, Weights]]:

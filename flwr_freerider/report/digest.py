@@ -8,7 +8,7 @@ from typing import NamedTuple
 from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.report.entry import Entry, Participation
-from flwr_freerider.report.meanings import BY_URGENCY
+from flwr_freerider.report.glossary import BY_URGENCY
 from flwr_freerider.report.view import RunView
 from flwr_freerider.text import natural
 
@@ -24,6 +24,7 @@ SIGNS = (
 )  # the later hides the earlier
 MISHAPS = ("rejected", "mended", "missing")
 OUTCOMES = ("wronged", "missed", "convicted", "unproven", "free")  # mistakes first
+MISTAKES = {"wronged": "falsely accused", "missed": "missed"}
 
 
 class Mark(NamedTuple):
@@ -57,6 +58,15 @@ class Client:
     flags: int = 0
     evidence: float = 0.0  # the latest, as a share of what convicts
     convicted_in: int | None = None
+
+    @property
+    def tone(self) -> str:
+        """The class that colours it. A simulation's mistakes outrank the standing."""
+        return self.outcome if self.outcome in MISTAKES else self.standing
+
+    @property
+    def label(self) -> str:
+        return MISTAKES.get(self.outcome, self.standing)
 
     def rank(self) -> tuple[object, ...]:
         """By outcome, then by the evidence against it, then with the least work first."""
@@ -98,7 +108,7 @@ class Digest:
         self._mishaps: dict[tuple[int, str, str], Mishap] = {}
         for entry in view.entries():
             self._add(entry)
-        for node in [*view.verdicts, *view.standings, *(view.attacks or ()), *view.names]:
+        for node in [*view.nodes, *view.names]:
             self.client(node)
         self.clients = sorted(self._clients.values(), key=Client.rank)
         self.standings = Counter(client.standing for client in self.clients)
@@ -129,17 +139,10 @@ class Digest:
     def client(self, node: int) -> Client:
         if node not in self._clients:
             view = self._view
-            standing, attack = view.standing(node), (view.attacks or {}).get(node)
-            if standing == Standing.CONVICTED:
-                outcome = "convicted" if attack or view.attacks is None else "wronged"
-            elif standing == Standing.UNPROVEN:
-                outcome = "unproven"
-            else:
-                outcome = "missed" if attack else "free"
-            name = view.names.get(node) or f"Node {node}"
-            findings = standing, view.reason(node), view.work.get(node)
+            findings = view.standing(node), view.reason(node), view.work.get(node)
+            truth = (view.attacks or {}).get(node), view.outcome(node)
             shares = view.contributions.get(node), view.participation.get(node)
-            self._clients[node] = Client(node, name, *findings, attack, outcome, *shares)
+            self._clients[node] = Client(node, view.name(node), *findings, *truth, *shares)
         return self._clients[node]
 
     def _add(self, entry: Entry) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -36,23 +37,27 @@ class _Summary(BaseModel):
     checks: dict[str, CheckTally] = {}
     drill: dict[str, DrillResult] = {}
     pardons: list[Pardoned] = []
+    date: str = ""
 
 
 def read_folder(folder: Path) -> RunView:
     config = read_json(folder / "config.json")
     finished = (folder / "summary.json").exists()
     path = folder / ("summary.json" if finished else "progress.json")
+    run_name = folder.resolve().name
     if not path.exists():
-        return RunView(config=config, finished=False)
+        return RunView(config=config, run_name=run_name, finished=False)
     try:
         summary = _Summary.model_validate(read_json(path))
     except ValidationError as error:
         raise FreeRiderError(f"{path} is damaged: {_problem(error)}") from error
+    summary.date = summary.date or str(datetime.fromtimestamp(path.stat().st_mtime, UTC).date())
     return RunView(
         lambda: _read_ledger(folder / "ledger.jsonl", summary, finished),
         **{key: value for key, value in summary if key not in NOT_SHOWN},
         attacks=None if summary.true_free_riders is None else summary.attacks,
         config=config,
+        run_name=run_name,
         finished=finished,
     )
 

@@ -1,4 +1,4 @@
-"""report.html: one file that explains a run, with no use of the network."""
+"""The report and a site's record: each is one file, with no use of the network."""
 
 import base64
 import hashlib
@@ -15,13 +15,14 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
-from flwr_freerider.report import charts, meanings
+from flwr_freerider.report import charts, glossary
+from flwr_freerider.report.blind_spots import blind_spots
 from flwr_freerider.report.digest import SIGNS, Digest
 from flwr_freerider.report.evidence import Picture, cells
-from flwr_freerider.report.page import PAGE
+from flwr_freerider.report.page import PAGE, RECORD_PAGE
 from flwr_freerider.report.page.script import SCRIPT
 from flwr_freerider.report.page.style import STYLE
-from flwr_freerider.report.records import records_json
+from flwr_freerider.report.records import FACTS, Line, facts, measurements, records_json
 from flwr_freerider.report.spreadsheet import dump_csv
 from flwr_freerider.report.view import SIMULATED_RIDING, RunView
 from flwr_freerider.storage import replacing
@@ -45,9 +46,12 @@ def write_html(view: RunView, path: Path) -> None:
         for round, row in enumerate(view.history, 1)
         if math.isfinite(row.get("accuracy", math.nan))
     }
-    page = _template().render(
+    page = _template(PAGE).render(
         view=view,
+        has_riders=bool(view.attacks),
         digest=digest,
+        blind_spots=blind_spots(view),
+        measurements=measurements(digest),
         picture=Picture(digest),
         records=records_json(view, digest),
         work_chart=charts.work_chart(digest),
@@ -61,8 +65,27 @@ def write_html(view: RunView, path: Path) -> None:
         file.write(page.encode())
 
 
+def write_record(view: RunView, node_id: int, path: Path) -> None:
+    """The template is given no other client's findings, and the page has no script."""
+    entries = [entry for entry in view.entries() if entry.node_id == node_id]
+    digest = Digest(replace(view, entries=entries.__iter__))
+    client = digest.client(node_id)
+    page = _template(RECORD_PAGE).render(
+        view=RunView(
+            config=view.config, run_name=view.run_name, date=view.date, finished=view.finished
+        ),
+        has_riders=bool(view.attacks),
+        client=client,
+        facts=facts(view, client),
+        lines=[Line(entry.round, entry) for entry in entries],
+        measurements=measurements(digest),
+    )
+    with replacing(path, durable=False) as file:
+        file.write(page.encode())
+
+
 @cache
-def _template() -> Template:
+def _template(source: str) -> Template:
     environment = Environment(
         autoescape=True,
         finalize=_shown,
@@ -76,11 +99,12 @@ def _template() -> Template:
     parts = {"STYLE": Markup(STYLE), "SCRIPT": Markup(SCRIPT), "SCRIPT_HASH": script_hash}
     words = {
         "SIGNS": SIGNS,
-        "meanings": meanings,
+        "FACTS": FACTS,
+        "glossary": glossary,
         "frame": charts,
         "SIMULATED_RIDING": SIMULATED_RIDING,
     }
-    return environment.from_string(PAGE, parts | words)
+    return environment.from_string(source, parts | words)
 
 
 def _shown(value: object) -> object:

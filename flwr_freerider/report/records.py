@@ -1,4 +1,4 @@
-"""Every client's own record, round by round, as compact data for the page's script."""
+"""Each client's own record, as text for a page of its own and as data for the report's script."""
 
 import json
 from collections import defaultdict
@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from flwr_freerider.report.digest import Digest
+from flwr_freerider.detection.standing import Standing
+from flwr_freerider.report import glossary
+from flwr_freerider.report.digest import Client, Digest
 from flwr_freerider.report.entry import Entry
 from flwr_freerider.report.evidence import MOST_ROWS
 from flwr_freerider.report.view import RunView
@@ -16,6 +18,7 @@ from flwr_freerider.text import printable, sentence
 MOST_LINES, FEWEST_LINES, LINES_IN_ALL = 300, 4, 30_000
 LONGEST_TEXT, MOST_SCORES = 500, 16
 FATES = {"kept": "kept", "excluded": "left out", "rejected": "rejected", "missing": "missing"}
+FACTS = ("truth", "meaning", "reason", "ban", "work", "share", "part", "pardons")  # in this order
 
 
 @dataclass
@@ -24,6 +27,21 @@ class Line:
 
     first: int
     entry: Entry
+
+    @property
+    def fate(self) -> str:
+        phase = " in evaluation" * (self.entry.phase == "evaluate")
+        return f"{'flagged, ' * self.entry.flagged}{FATES[self.entry.status]}{phase}"
+
+    @property
+    def seen(self) -> str:
+        reason = self.entry.reason_with_figures[:LONGEST_TEXT].rstrip(".")
+        return self.entry.reason and sentence(reason)
+
+    def score(self, name: str) -> float | str | None:
+        if (score := self.entry.scores.get(name)) is None:
+            return None
+        return float(f"{score:z.3g}") if abs(score) < 1e300 else str(score)
 
 
 class Record:
@@ -44,6 +62,27 @@ class Record:
         self.lines.append(Line(entry.round, entry))
 
 
+def facts(view: RunView, client: Client) -> dict[str, str]:
+    """The paragraphs at the top of a record, by their names in `FACTS`."""
+    pardons = [one for one in view.pardons if one.node_id == client.node_id]
+    is_mistake = client.tone != client.standing
+    return {
+        "truth": _truth(client),
+        "meaning": "" if is_mistake else glossary.STANDINGS[client.standing],
+        "reason": client.reason,
+        "ban": _ban(view, client),
+        "work": f"Work score: {client.work}" if client.work else "",
+        "share": f"Share of the contribution: {client.contribution}" if client.contribution else "",
+        "part": sentence(str(client.participation)) if client.participation else "",
+        "pardons": " ".join(f"Pardoned after round {one.round}. {one.reason}" for one in pardons),
+    }
+
+
+def measurements(digest: Digest) -> list[str]:
+    """The scores that a record lists beside the work score."""
+    return sorted(digest.scores - {"work", "work-error"})[:MOST_SCORES]
+
+
 def records_json(view: RunView, digest: Digest) -> Markup:
     """Text that comes again and again is stored once, in `words`, and referred to by its place."""
     share = min(max(LINES_IN_ALL // max(1, len(digest.clients)), FEWEST_LINES), MOST_LINES)
@@ -54,30 +93,20 @@ def records_json(view: RunView, digest: Digest) -> Markup:
     for entry in view.entries():
         records[entry.node_id].add(entry)
     words: dict[str, int] = defaultdict(lambda: len(words))
-    scores = sorted(digest.scores - {"work", "work-error"})[:MOST_SCORES]
-    pardons = defaultdict(list)
-    for pardon in view.pardons:
-        pardons[pardon.node_id].append(
-            words[f"Pardoned after round {pardon.round}. {pardon.reason}"]
-        )
+    scores = measurements(digest)
 
     def row(line: Line) -> list[object]:
         entry = line.entry
-        reason = entry.reason and sentence(entry.reason_with_figures[:LONGEST_TEXT].rstrip("."))
-        texts = [_fate(entry), entry.standing_after, reason, entry.excuse]
-        figures = [_rounded(entry.scores.get(name)) for name in ("work", "work-error", *scores)]
+        texts = [line.fate, entry.standing_after, line.seen, entry.excuse]
+        figures = map(line.score, ("work", "work-error", *scores))
         return [line.first, entry.round, *(words[text] for text in texts), *figures]
 
     clients = [
         {
             "id": str(client.node_id),
             "name": printable(client.name),
-            "standing": client.standing,
-            "reason": words[client.reason],
-            "work": str(client.work or ""),
-            "share": str(client.contribution or ""),
-            "part": words[sentence(str(client.participation)) if client.participation else ""],
-            "pardons": pardons[client.node_id],
+            "badge": [words[client.tone], words[client.label]],
+            "facts": [words[text] for text in facts(view, client).values()],
             "cut": records[client.node_id].is_cut,
             "lines": list(map(row, records[client.node_id].lines)),
         }
@@ -88,16 +117,26 @@ def records_json(view: RunView, digest: Digest) -> Markup:
     return Markup(text.replace("<", "\\u003c"))  # nothing in it can end its element
 
 
-def _fate(entry: Entry) -> str:
-    phase = " in evaluation" * (entry.phase == "evaluate")
-    return f"{'flagged, ' * entry.flagged}{FATES[entry.status]}{phase}"
+def _truth(client: Client) -> str:
+    if client.outcome == "wronged":
+        return "In this simulation it was honest, so its conviction is a mistake."
+    if not client.attack:
+        return ""
+    role = f"In this simulation it was a rider ({client.attack}). {glossary.rider(client.attack)}"
+    missed = f" The guard missed it, and has it as {client.standing}."
+    return role.rstrip() + missed * (client.outcome == "missed")
+
+
+def _ban(view: RunView, client: Client) -> str:
+    action = view.config.get("action") if client.standing == Standing.CONVICTED else None
+    if action == "ban":
+        last = f" It was last sent one in round {max(client.marks)}." if client.marks else ""
+        return f"It is banned, so it is sent no more models.{last}"
+    if action == "exclude":
+        return "It is not banned: it is still sent the model, but its updates are left out."
+    return "It is not banned, and its updates are still used." if action == "monitor" else ""
 
 
 def _gist(entry: Entry) -> tuple[object, ...]:
-    return _fate(entry), entry.standing_after, entry.excuse, entry.reason
-
-
-def _rounded(score: float | None) -> float | str | None:
-    if score is None:
-        return None
-    return float(f"{score:z.3g}") if abs(score) < 1e300 else str(score)
+    fate = entry.phase, entry.flagged, entry.status
+    return fate, entry.standing_after, entry.excuse, entry.reason

@@ -1,10 +1,11 @@
 """`guard.report`: what the guard had found at the moment that it was read."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.standing import Standing, WorkScore
@@ -13,6 +14,9 @@ from flwr_freerider.events import Pardoned
 from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Participation
 from flwr_freerider.report.packed import PackedLedger
 from flwr_freerider.storage import State
+
+if TYPE_CHECKING:
+    from flwr_freerider.report.view import RunView
 
 
 class ReadOnly(dict[Any, Any]):
@@ -48,6 +52,8 @@ class Report:
         pardons: Every pardon, with its round and reason.
         rounds: Those that have entries.
         config: The options that the page shows.
+        run_name: The name of an audit's or a run's folder. A guard's own report has none.
+        date: The day on which this snapshot was made, in UTC.
     """
 
     entries: Callable[..., Iterator[Entry]] = field(default=PackedLedger().entries, repr=False)
@@ -65,27 +71,56 @@ class Report:
     pardons: Sequence[Pardoned] = field(default_factory=list)
     rounds: Sequence[int] = field(default_factory=list)
     config: Mapping[str, Any] = field(default_factory=dict)
+    run_name: str = field(default="", compare=False)
+    date: str = field(default_factory=lambda: str(datetime.now(UTC).date()), compare=False)
 
     def __post_init__(self) -> None:
         vars(self).update({k: ReadOnly(v) for k, v in vars(self).items() if isinstance(v, dict)})
 
+    def __str__(self) -> str:
+        """The summary with which a run ends."""
+        from flwr_freerider.report.summary import summary
+
+        return "\n".join(summary(self._view()))
+
     @property
     def free_riders(self) -> set[int]:
+        """The node ids of the convicted clients."""
         return set(self.verdicts)
 
-    def write_html(self, path: str | PathLike[str]) -> None:
-        """Write a page that explains the verdicts and needs no network."""
-        from flwr_freerider.report.html import write_html
-        from flwr_freerider.report.view import RunView
+    def write_html(self, path: str | PathLike[str], *, run_name: str = "") -> None:
+        """Write a page that explains the verdicts. It is one file, and needs no network.
 
-        write_html(RunView(**vars(self)), Path(path))
+        It names every client, so it is for the operator. Give a site `write_record`'s page.
+
+        Args:
+            path: The file to write.
+            run_name: What the page calls this run.
+        """
+        from flwr_freerider.report.html import write_html
+
+        write_html(self._view(run_name), Path(path))
+
+    def write_record(
+        self, site: int | str, path: str | PathLike[str], *, run_name: str = ""
+    ) -> None:
+        """Write one site's record, as a page that names no other site and can be sent to it.
+
+        Args:
+            site: Its node id, or its name in `names=`.
+            path: The file to write.
+            run_name: What the page calls this run.
+        """
+        from flwr_freerider.report.html import write_record
+
+        view = self._view(run_name)
+        write_record(view, view.find(site), Path(path))
 
     def write_csv(self, path: str | PathLike[str]) -> None:
-        """Write the ledger for a spreadsheet."""
+        """Write the ledger for a spreadsheet, with a row for each client in each round."""
         from flwr_freerider.report.spreadsheet import write_csv
-        from flwr_freerider.report.view import RunView
 
-        write_csv(RunView(**vars(self)), Path(path))
+        write_csv(self._view(), Path(path))
 
     def summary(self) -> State:
         """Its part of summary.json. Node ids are text, as JSON readers round 64-bit numbers."""
@@ -105,4 +140,10 @@ class Report:
             "drill": {name: vars(result) for name, result in self.drill.items()},
             "pardons": [vars(one) | {"node_id": str(one.node_id)} for one in self.pardons],
             "notes": dict(self.notes),
+            "date": self.date,
         }
+
+    def _view(self, run_name: str = "") -> "RunView":
+        from flwr_freerider.report.view import RunView
+
+        return replace(RunView(**vars(self)), run_name=run_name or self.run_name)

@@ -1,9 +1,10 @@
-"""One shape for a run folder and for a bare guard's report, which the page and the CSV read."""
+"""One shape for a run folder and for a bare guard's report, which every view reads."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flwr_freerider.detection.standing import Standing
+from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.snapshot import Report
 
 SIMULATED_RIDING = (
@@ -18,9 +19,38 @@ class RunView(Report):
     history: Sequence[dict[str, float]] = field(default_factory=list)  # a row a round
     finished: bool = True
 
+    @property
+    def nodes(self) -> list[int]:
+        return list({**self.verdicts, **self.standings, **(self.attacks or {})})
+
     def standing(self, node_id: int) -> Standing:
         known = self.standings.get(node_id, Standing.UNDECIDED)
         return Standing.CONVICTED if node_id in self.verdicts else known
 
     def reason(self, node_id: int) -> str:
         return self.verdicts.get(node_id) or self.reasons.get(node_id, "")
+
+    def name(self, node_id: int) -> str:
+        return self.names.get(node_id) or f"Node {node_id}"
+
+    def outcome(self, node_id: int) -> str:
+        """Its standing beside the truth: "wronged", "missed", "convicted", "unproven" or "free"."""
+        standing, is_rider = self.standing(node_id), node_id in (self.attacks or ())
+        if standing == Standing.CONVICTED:
+            return "convicted" if is_rider or self.attacks is None else "wronged"
+        if standing == Standing.UNPROVEN:
+            return "unproven"
+        return "missed" if is_rider else "free"
+
+    def find(self, site: int | str) -> int:
+        """The node that has this id, or else this name."""
+        nodes = {*self.nodes, *self.names}
+        found = [node for node in nodes if str(node) == str(site)]
+        found = found or sorted(node for node in nodes if self.names.get(node) == site)
+        if not found:
+            raise FreeRiderError(f"no client of this run has the name or node id {site!r}")
+        if len(found) > 1:
+            raise FreeRiderError(
+                f"{len(found)} clients are named {site!r}: give a node id, such as {found[0]}"
+            )
+        return found[0]

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from logging import getLogger
+from logging import INFO, WARNING, getLogger
+from typing import TypeVar
 
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.events import Event, ReplyRejected, RoundJudged, StandingChanged
@@ -15,6 +16,16 @@ from flwr_freerider.text import printable
 
 Listener = Callable[[Event], object]
 log = getLogger("flwr")  # Flower's own, so that these lines stand among those of the run
+MOST_LINES = 5  # of one kind in one round
+Item = TypeVar("Item")
+
+
+def log_some(level: int, items: Sequence[Item], line: Callable[[Item], str], more: str) -> None:
+    """Log the first few and count the rest, so that a crowd does not flood the log."""
+    for item in items[:MOST_LINES]:
+        log.log(level, "%s", printable(line(item)))
+    if len(items) > MOST_LINES:
+        log.log(level, "... and %d more %s, which the report names.", len(items) - MOST_LINES, more)
 
 
 @dataclass(frozen=True)
@@ -26,31 +37,39 @@ class Announcer:
         """Announce a round whose nodes had the standings `before`, and return its counts."""
         standings = Counter(one.standing for one in self.recorder.assessments.values())
         changes = self.changes(before)  # first, since the listener may pardon someone
+        suspect = [entry for entry in entries if entry.flagged or entry.status == "excluded"]
         counts = {
-            "flagged-replies": sum(entry.flagged for entry in entries),
+            "flagged-replies": sum(entry.flagged for entry in suspect),
             "free-riders": standings[Standing.CONVICTED],
             **{f"{s}-clients": standings[s] for s in Standing if s != Standing.CONVICTED},
             **self.rejections(entries),
         }
+        # Those that were convicted before are no news, so they come last.
+        suspect.sort(key=lambda entry: before.get(entry.node_id) == Standing.CONVICTED)
+        log_some(INFO, suspect, self._suspicion, "updates that were flagged or left out")
+        convicted = [change for change in changes if change.after == Standing.CONVICTED]
+        log_some(WARNING, convicted, self._conviction, "free riders")
         for change in changes:
-            if change.after == Standing.CONVICTED:
-                log.warning("Node %s is a free rider. %s", self._who(change.node_id), change.reason)
             self.tell(change)
         self.tell(RoundJudged(self.recorder.round, dict(counts)))
         return counts
 
     def rejections(self, entries: Sequence[Entry]) -> dict[str, int]:
         rejected = [entry for entry in entries if entry.status == "rejected"]
+        log_some(WARNING, rejected, self._rejection, "rejected replies")
         for entry in rejected:
             node, name = entry.node_id, self.recorder.names.get(entry.node_id, "")
-            log.warning("Rejected the reply of node %s: %s", self._who(node), entry.reason)
             self.tell(ReplyRejected(entry.round, node, name, entry.phase, entry.reason))
         return {"rejected-replies": len(rejected)}
 
     def cut_counts(self, decisions: Sequence[Decision]) -> None:
-        for decision in decisions:
-            for cut in (one for one in decision.remarks if one.problem == Problem.COUNT_CUT):
-                log.warning("Node %s: %s.", self._who(decision.read.node_id), cut)
+        cuts = [
+            f"Node {self._who(decision.read.node_id)}: {remark}."
+            for decision in decisions
+            for remark in decision.remarks
+            if remark.problem == Problem.COUNT_CUT
+        ]
+        log_some(WARNING, cuts, str, "counts that were cut")
 
     def changes(self, before: Mapping[int, Standing]) -> list[StandingChanged]:
         round, names, now = self.recorder.round, self.recorder.names, self.recorder.assessments
@@ -69,6 +88,21 @@ class Announcer:
         except Exception as error:  # the user's code must not cost the run
             log.error("on_event failed on %s", type(event).__name__, exc_info=error)
 
+    def _suspicion(self, entry: Entry) -> str:
+        update = f"the update of node {self._who(entry.node_id)}"
+        cause = entry.reason or "the detector gave no reason"
+        if entry.convicted and not entry.flagged:
+            cause = "it stands convicted of free riding"
+        if entry.status == "excluded":
+            return f"Round {entry.round}: left out {update}: {cause}."
+        return f"Round {entry.round}: flagged {update}, which was {entry.status}: {cause}."
+
+    def _conviction(self, change: StandingChanged) -> str:
+        return f"Node {self._who(change.node_id)} is a free rider. {change.reason}"
+
+    def _rejection(self, entry: Entry) -> str:
+        return f"Rejected the reply of node {self._who(entry.node_id)}: {entry.reason}"
+
     def _who(self, node: int) -> str:
         name = self.recorder.names.get(node)
-        return f"{node} ({printable(name)})" if name else str(node)
+        return f"{node} ({name})" if name else str(node)

@@ -50,6 +50,7 @@ class Options(BaseModel):
     drill: bool
     names: Mapping[NodeId, StrictStr] | None = None
     on_event: Callable[..., Any] | None
+    last_round: int | None = Field(None, ge=1)
 
     @classmethod
     def parse(cls, **options: object) -> Self:

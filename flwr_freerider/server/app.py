@@ -15,10 +15,11 @@ from flwr_freerider.config import MAX_CLIENTS, RunConfig
 from flwr_freerider.console import escape_what_the_console_lacks
 from flwr_freerider.deploy.deadline import PunctualGrid
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.report.folder import read_folder
 from flwr_freerider.report.terminal import print_summary
+from flwr_freerider.screening.announcer import log_some
 from flwr_freerider.server.federation import Federation
 from flwr_freerider.server.run_folder import RunFolder
-from flwr_freerider.text import printable
 
 app = ServerApp()
 
@@ -51,7 +52,7 @@ def main(grid: Grid, context: Context) -> None:
         _account_for_round(federation)
         folder.save(federation, clients={})
     folder.finish(federation)
-    print_summary(federation.summary(), folder.path)
+    print_summary(read_folder(folder.path), folder.path)
 
 
 def _gather_sites(grid: Grid, federation: Federation, expected: int) -> None:
@@ -84,8 +85,7 @@ def _account_for_round(federation: Federation) -> None:
     # Later on this is an outage, but at the start it is a mistake that would use up every round.
     if round == 1 and absences and len(absences) == len(entries):
         raise FreeRiderError(f"no node finished round 1. {absences[0]}")
-    for absence in absences:
-        log(WARNING, "Round %d: %s", round, printable(absence))
+    log_some(WARNING, absences, lambda absence: f"Round {round}: {absence}", "missing clients")
     accuracy = federation.history[-1]["accuracy"]
     log(INFO, "Round %d of %d: accuracy %.4f", round, federation.config.rounds, accuracy)
 

@@ -15,7 +15,7 @@ from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import Phase
 from flwr_freerider.report.snapshot import Report
 from flwr_freerider.screening.aggregation import Aggregator, Result
-from flwr_freerider.screening.announcer import Listener
+from flwr_freerider.screening.announcer import Listener, log
 from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.decoders import Decoder
 from flwr_freerider.screening.migration import migrated
@@ -60,6 +60,7 @@ class Guard(Generic[Wrapped]):
         drill: bool = False,
         names: Mapping[int, str] | None = None,
         on_event: Listener | None = None,
+        last_round: int | None = None,
     ) -> None:
         """Wrap a strategy.
 
@@ -89,6 +90,8 @@ class Guard(Generic[Wrapped]):
                 change neither a real client's evidence nor the model.
             names: A name for each node id, which the log, the events and the report show.
             on_event: A function that is given each `Event`. What it raises is only logged.
+            last_round: The number of the last round. The guard logs its summary after that round,
+                and sends no damaged model in it. `FreeRiderGuard.start` knows this by itself.
         """
         self.strategy: Wrapped = self._default() if strategy is None else strategy
         if not isinstance(self.strategy, self._wraps):
@@ -115,11 +118,12 @@ class Guard(Generic[Wrapped]):
             drill=drill,
             names=names,
             on_event=on_event,
+            last_round=last_round,
         )
         on_arrays = (lambda arrays: loss(self._as_model(arrays))) if loss else None
-        vars(self)["screen"] = screen_for(
-            options, on_arrays
-        )  # whatever attributes the strategy has
+        # Past `__setattr__`, in case the strategy has a `screen` too
+        vars(self)["screen"] = screen_for(options, on_arrays)
+        self.screen.last_round = options.last_round
 
     @property
     def report(self) -> Report:
@@ -175,6 +179,14 @@ class Guard(Generic[Wrapped]):
     def _as_model(weights: Weights) -> object:
         """A copy, in the form that `evaluate_fn` gets."""
         raise NotImplementedError
+
+    def _sum_up_if_last(self, server_round: int) -> None:
+        if server_round == self.screen.options.last_round:
+            self._sum_up()
+
+    def _sum_up(self) -> None:
+        for line in str(self.report).splitlines():
+            log.info("%s", line)
 
     def _setting(self, name: str, default: Any = None) -> Any:
         """An attribute of the wrapped strategy, through any wrappers between."""

@@ -47,14 +47,20 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
     _as_model = staticmethod(to_record)
 
     def start(self, *args: Any, **kwargs: Any) -> Result:
-        """Run the wrapped strategy's own `start`, with its arguments, through the guard."""
+        """Run the wrapped strategy's own `start`, with its arguments, through the guard.
+
+        At the end it logs who was convicted, who contributed nothing and what could not be judged.
+        """
         loop = _Guarded(self).start
         arguments = inspect.signature(loop).bind(*args, **kwargs)
         arguments.apply_defaults()
-        self.screen.last_round = arguments.arguments.get("num_rounds", kwargs.get("num_rounds"))
+        rounds = arguments.arguments.get("num_rounds", kwargs.get("num_rounds"))
+        self.screen.last_round = rounds or self.screen.options.last_round
         self._outer = []  # no wrapper is around a guard that runs the loop itself
         result: Result = loop(*args, **kwargs)
         self._outer = None
+        if not self.screen.options.last_round:
+            self._sum_up()
         if self._lost_a_round and isinstance(result, Result) and not result.arrays:
             result.arrays = self._model
         return result
@@ -95,6 +101,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
             format = replace(format, read_only=True)
             aggregator = replace(aggregator, unmark=unmarked)
         result, counts = self.screen.train(read, aggregator)
+        self._sum_up_if_last(server_round)
         self._lost_a_round |= result is None
         arrays, metrics = result or (None, None)
         return arrays, MetricRecord({**(metrics or {}), **counts})

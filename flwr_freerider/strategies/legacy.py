@@ -76,6 +76,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         if results and self.screen.may_be_summed:
             counts = self.screen.train_unseen(self._read("train", results))
             parameters, metrics = self.strategy.aggregate_fit(server_round, results, failures)
+            self._sum_up_if_last(server_round)
             return parameters, {**(metrics or {}), **counts}
 
         def aggregate(offer: list[Decision]) -> tuple[Parameters | None, dict[str, Scalar]]:
@@ -88,6 +89,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
 
         aggregator = self._aggregator("train", aggregate, lambda result: _tensors(result[0]))
         result, counts = self.screen.train(self._read("train", results), aggregator)
+        self._sum_up_if_last(server_round)
         parameters, metrics = result or (None, {})
         return parameters, {**(metrics or {}), **counts}
 

@@ -82,7 +82,7 @@ def test_it_names_the_rider_accuses_nobody_else_and_says_what_it_could_not_check
 def test_the_command_writes_the_report(short, capsys):
     command(short, "--out", short / "out", "--drill")
     shown = capsys.readouterr().out
-    assert "Zürich" in shown and "no watermark" in shown and "Drill, not played: made-up" in shown
+    assert "Zürich" in shown and "no watermark" in shown and "could not play 6 others" in shown
     assert "audit of stored rounds" in (short / "out/report.html").read_text("utf-8")
     assert (short / "out/ledger.csv").read_text("utf-8-sig").count("\n") == 1 + 2 * 8
 
@@ -158,7 +158,7 @@ def test_changes_are_judged_only_when_they_are_declared(short, capsys, flags, ju
             WRITERS[path.suffix](changes, path)
     command(short, *flags)
     shown = capsys.readouterr().out
-    assert f"0 convicted, {0 if judged else 8} unjudged" in shown
+    assert ("8 unjudged" in shown) != judged and "Nobody was convicted" in shown
     assert ("give --changes" in shown) != judged
 
 

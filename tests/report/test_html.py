@@ -7,7 +7,9 @@ from dataclasses import replace
 import pytest
 
 from flwr_freerider import Standing
-from flwr_freerider.report import html
+from flwr_freerider.attacks import ATTACKS
+from flwr_freerider.detection.default import DefaultDetector, Settings
+from flwr_freerider.report import glossary, html
 from flwr_freerider.report.entry import Entry
 from flwr_freerider.report.packed import PackedLedger
 from flwr_freerider.report.snapshot import Report
@@ -42,10 +44,12 @@ def test_it_opens_with_who_is_accused_and_why_beside_the_truth(show):
     ]
     assert page.text("#accused tbody") == (
         f"client-3 node {node(3)} falsely accused since round 3 Honest Client 3 sent noise. "
-        f"client-1 node {node(1)} convicted since round 3 Rider (linear) Client 1 sent noise."
+        f"client-1 node {node(1)} convicted since round 3 Rider (linear) "
+        "It adds random noise that fades slowly. Client 1 sent noise."
     )
     assert page.text("#missed tbody") == (
         f"client-2 node {node(2)} missed stands as undecided Rider (mimic) "
+        "It adds noise that is shaped like the shared model's last change. "
         "Flagged in 0 of its 6 rounds."
     )
     assert page.text("#truth") == (
@@ -53,27 +57,28 @@ def test_it_opens_with_who_is_accused_and_why_beside_the_truth(show):
     )
 
 
-def test_the_top_counts_the_standings_and_says_which_checks_ran(show):
+def test_the_top_counts_the_standings_and_the_checks_are_explained(show):
     page = show(consortium())
     assert [" ".join(t.split()[:2]) for t in page.each("#standings li")] == [
         f"1 {standing}" for standing in Standing
     ]
-    assert page.text("#checks") == (
-        "Checks that ran in every round: noise. Checks that abstained: watermark never ran: the "
-        "model is too small. The drill caught 1 of 2 attacks: 1 convicted and 0 unproven."
+    assert page.text("#checks tbody").startswith(
+        "noise In 2 of 2 rounds watermark In 0 of 2 rounds It last abstained because the model is "
+        "too small. The shared model's last change sent back as new work"
     )
     assert page.each("#doubtful td:last-child") == [
         *["It is unproven.", "It is idle.", "It is unjudged."]
     ]
-    assert "unproven work 0.00 ± 0.04" in page.text("#doubtful")
+    assert "unproven work score 0.00 ± 0.04" in page.text("#doubtful")
 
 
 def test_the_drill_the_excuses_and_the_pardons_are_shown(show):
     page = show(consortium())
-    assert page.text("#drill tbody") == (
-        "mimic not caught here No check flagged it. echo caught in round 2 (convicted) It echoed. "
-        "lazy not played It needs data."
+    assert page.text("#drill td") == (
+        "not caught here No check flagged it. caught in round 2 (convicted) It echoed. "
+        "not played It needs data."
     )
+    assert page.each("#drill tbody th")[1] == "echo\nIt returns the model unchanged."
     assert page.text("#excuses tbody") == "pause 1 reply It slept. Site idle"
     assert page.text("#pardons td") == "After round 1 It was a bug."
 
@@ -93,6 +98,21 @@ def test_a_clean_run_does_not_look_like_a_blind_one(show, standing, headline, wa
     assert page.text("#truth").endswith("truth: nobody rode. No honest client was accused.")
 
 
+def test_good_news_has_the_blind_spots_beside_it(show):
+    page = show(replace(consortium(), verdicts={}, standings={node(0): Standing.WORKING}))
+    assert page.text("#overview h1").startswith("Nobody is accused, and 1 of 6")
+    assert "caught 1 of the 2 attacks that it played" in page.text("#drilled")
+    assert "could not play 1 attack," in page.text("#drilled")
+    assert "watermark check could not tell in 2 of 2 rounds" in page.text("#blind-spots")
+    assert "made-up, mislabelled or very little data" in page.text("#blind-spots")
+    assert box(page, "#blind-spots")["bottom"] < page.evaluate("innerHeight")
+
+
+def test_every_built_in_check_and_attack_has_its_explanation():
+    assert glossary.CHECKS.keys() == DefaultDetector(Settings()).state()["checks"].keys()
+    assert glossary.ATTACKS.keys() == ATTACKS.keys()
+
+
 def test_clients_of_one_shade_are_ordered_by_their_evidence(show):
     evidence = {1: 0.21, 2: 0.39, 3: 0.3}
     entries = [
@@ -101,14 +121,24 @@ def test_clients_of_one_shade_are_ordered_by_their_evidence(show):
     assert show(view_of(*entries)).each(f"{IN_SIGHT} th") == ["Node 2", "Node 3", "Node 1"]
 
 
-def test_headers_and_names_stay_in_view_on_a_phone(show):
-    page = show(simulation(40, 30), width=360)
-    page.evaluate("document.querySelector('.scroll').style.height = '200px'")
-    page.evaluate("document.querySelector('.scroll').scrollTo(300, 300)")
-    frame = box(page, ".scroll")
-    assert box(page, f"{IN_SIGHT} td")["right"] < frame["left"]
-    assert box(page, f"{IN_SIGHT} th")["left"] == pytest.approx(frame["left"], abs=1)
-    assert box(page, ".grid thead .flags")["top"] == pytest.approx(frame["top"], abs=1)
+def test_on_a_phone_every_round_is_on_the_screen_under_its_number(show):
+    page = show(simulation(40, 40), width=360)
+    edges = "[e.getBoundingClientRect().left, e.getBoundingClientRect().right]"
+    lefts, rights = zip(*cells(page, node(1), edges), strict=True)
+    assert len(lefts) == 40 and list(lefts) == sorted(lefts) and 0 < lefts[0] < rights[-1] < 360
+    assert lefts[0] + 280 < rights[-1]
+    numbers = page.each("#evidence > .scroll th.round", edges)
+    assert [left for left, _ in numbers] == pytest.approx(lefts, abs=1)
+    page.evaluate(f"document.querySelector('{IN_SIGHT} .others').scrollIntoView({{block: 'end'}})")
+    assert box(page, ".grid thead")["top"] == pytest.approx(0, abs=1)
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_a_long_name_is_shown_whole(show, width):
+    name = "University hospital of the northern region, department of cardiology, " * 3
+    page = show(replace(simulation(), names={node(1): name}), width)
+    overflow = "e.scrollWidth - e.clientWidth + e.scrollHeight - e.clientHeight"
+    assert set(page.each(f"{IN_SIGHT} th, #accused .name", overflow)) == {0}
 
 
 def test_it_fetches_nothing_and_logs_no_error(show, tmp_path):

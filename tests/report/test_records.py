@@ -4,10 +4,21 @@ from dataclasses import replace
 
 import pytest
 
+from flwr_freerider import FreeRiderError, Standing
+from flwr_freerider.cli import main
 from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.report import records
 from flwr_freerider.report.entry import Entry, Participation
-from tests.report.runs import consortium, node, simulation, view_of
+from tests.report.runs import (
+    LAST_NODE,
+    MARKUP,
+    consortium,
+    node,
+    save,
+    simulation,
+    view_of,
+    with_text,
+)
 
 
 def find(page, text):
@@ -23,7 +34,8 @@ def test_the_keyboard_alone_finds_a_client_opens_its_record_and_returns(show):
     page.press("Enter")
     page.wait_until_shown("#record")
     assert page.evaluate("document.activeElement.textContent") == "Site working"
-    assert page.text("#record-standing") == "working Work score 0.71 ± 0.05"
+    assert page.text("#record-standing") == "working"
+    assert page.text("#record-work") == "Work score: 0.71 ± 0.05"
     assert page.text("#record-reason") == "It is working."
     assert page.text("#record-lines") == (
         "Round 1 kept undecided Round 2 kept working 0.71 ± 0.05 watermark 0"
@@ -64,6 +76,100 @@ def test_the_last_of_a_thousand_clients_is_found_by_name_or_id(show):
     page.wait_until_shown("#record")
     assert page.text("#record-name") == "client-999"
     assert page.each("#record-lines th") == ["Round 1", "Round 2", "Round 3"]
+
+
+def test_a_search_ignores_accents_and_punctuation_and_takes_a_node_id(show):
+    names = {100094: "Hôpital Saint-Éloi", 100095: "St. Mary's", 7: "Tromsø", 8: "北京"}
+    page = show(view_of(*(Entry(1, one, "train", "kept") for one in names), names=names))
+    for query, found in [
+        ("hopital saint eloi", [100094]),
+        ("node 100094", [100094]),
+        ("ST MARYS", [100095]),
+        ("tromso", [7]),
+        ("北京", [8]),
+        ("node", []),
+        ("?", []),
+    ]:
+        find(page, query)
+        assert page.each("#matches bdi") == [names[one] for one in found], query
+
+
+def test_nothing_of_a_missed_rider_is_green(show):
+    entries = [Entry(1, one, "train", "kept", standing="working") for one in (7, 8)]
+    standings = dict.fromkeys((7, 8), Standing.WORKING)
+    page = show(view_of(*entries, standings=standings, attacks={7: "lazy"}))
+    colour = "getComputedStyle(e).backgroundColor"
+    (green,) = page.each(".grid .working", colour)
+    find(page, "7")
+    assert page.text("#matches") == "Node 7 missed"
+    page.open_record(7)
+    assert page.text("#record-standing") == "missed"
+    assert "a rider (lazy). It trains on a small part" in page.text("#record-truth")
+    colours = page.each("#record .badge", colour)
+    assert len(colours) == 2 and green not in colours
+
+
+@pytest.mark.parametrize(
+    ("action", "words"),
+    [
+        ("ban", "It is banned, so it is sent no more models. It was last sent one in round 1."),
+        ("exclude", "It is not banned: it is still sent the model, but its updates are left out."),
+        ("monitor", "It is not banned, and its updates are still used."),
+    ],
+)
+def test_a_record_has_the_run_the_date_and_any_ban(show, action, words):
+    page = show(
+        replace(consortium(), run_name="trial", date="2026-03-01", config={"action": action})
+    )
+    page.open_record(node(4))
+    assert page.text("#record-run") == "Free-rider record · run trial · as of 2026-03-01"
+    assert page.text("#record-ban") == words
+
+
+@pytest.mark.parametrize("site", [node(0), node(1), node(2), node(4)])
+def test_a_record_is_saved_alone_by_its_button_or_by_a_call(show, tmp_path, site):
+    view = replace(consortium(), config={"action": "ban"})
+    page = show(view)
+    page.open_record(node(3))  # nothing of an earlier record may stay behind
+    page.evaluate("location.hash = ''")
+    page.wait_until_shown("#overview")
+    page.open_record(site)
+    shown = page.text("#record > :not(nav, [hidden], .terms)")
+    page.call("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(tmp_path))
+    page.click("#save")
+    page.wait_for("Page.downloadProgress", state="completed")
+    view.write_record(view.names[site], tmp_path / "called.html")
+    for path in (tmp_path / f"record-{site}.html", tmp_path / "called.html"):
+        source = path.read_text("utf-8")
+        for other in view.names.keys() - {site}:
+            assert str(other) not in source and view.names[other] not in source
+            assert not view.reason(other) or view.reason(other) not in source
+        page.visit(path)
+        assert page.text("#record > :not([hidden], .terms)") == shown
+        assert page.each("script, nav") == page.seen("Log.entryAdded") == []
+
+
+def test_text_stays_text_in_a_record_alone(browser, tmp_path):
+    with_text(MARKUP).write_record(LAST_NODE, tmp_path / "record.html", run_name=MARKUP)
+    browser.visit(tmp_path / "record.html")
+    assert browser.text("#record-name") == browser.text("#record-run bdi") == MARKUP
+    assert browser.evaluate("document.title") == f"Record of {MARKUP}"
+    assert browser.each("img, script") == []
+
+
+def test_the_command_writes_the_records_of_the_sites_that_it_is_given(tmp_path, capsys):
+    folder = str(save(simulation(), tmp_path))
+    assert main(["report", folder, "--site", "client-1", "--site", "nobody"]) == 2
+    assert "'nobody'" in capsys.readouterr().err and not list(tmp_path.glob("*.html"))
+    assert main(["report", folder, "--site", "client-1", "--site", str(node(2))]) == 0
+    assert len(list(tmp_path.glob("*.html"))) == 2
+    record = (tmp_path / f"record-{node(1)}.html").read_text("utf-8")
+    assert "Client 1 sent noise." in record and f"run <bdi>{tmp_path.name}<" in record
+
+
+def test_a_name_that_two_sites_share_is_refused(tmp_path):
+    with pytest.raises(FreeRiderError, match="2 clients are named 'A': give a node id"):
+        view_of(names={1: "A", 2: "A"}).write_record("A", tmp_path / "record.html")
 
 
 def test_a_record_too_long_keeps_both_ends_and_says_so(show, monkeypatch):

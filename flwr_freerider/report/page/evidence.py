@@ -1,4 +1,4 @@
-"""The middle of the page: the picture, the drill, excuses, pardons and charts."""
+"""The middle of the page: the picture, the checks, the drill, excuses, pardons and charts."""
 
 EVIDENCE = """
 {% if digest.rounds %}
@@ -32,6 +32,24 @@ Choose a client for its own record.</p>
 </section>
 {% endif %}
 
+{% if view.checks %}
+<section id="checks">
+<h2>The checks</h2>
+<p>Each round's updates go through these checks. A check abstains when it cannot tell.</p>
+<table class="list">
+<thead><tr><th>Check</th><th class="wide">Ran</th><th>What it looks for</th></tr></thead>
+<tbody>
+{% for name, tally in view.checks.items() %}
+<tr><th>{{ name }}</th>
+<td>In {{ "{:,}".format(tally.ran) }} of {{ (tally.ran + tally.abstained)|counted("round") }}
+{% if tally.abstained %}<small>It last abstained because {{ tally.reason|truncate(500) }}.</small>
+{% endif %}</td>
+<td>{{ glossary.CHECKS[name]|sentence if name in glossary.CHECKS }}</td></tr>
+{% endfor %}
+</tbody></table>
+</section>
+{% endif %}
+
 {% if view.drill %}
 <section id="drill">
 <h2>The drill: what would be caught here</h2>
@@ -44,7 +62,7 @@ model or a client's evidence. Caught means convicted or unproven.</p>
 <tbody>
 {% for attack, result in uncaught|selectattr("1.rounds")|list + results|selectattr("1.caught")|list
   + uncaught|rejectattr("1.rounds")|list %}
-<tr><th>{{ attack }}</th>
+<tr><th>{{ attack }}<small>{{ glossary.rider(attack) }}</small></th>
 <td>{% if result.rounds and not result.caught %}<b class="badge missed">{{ result.outcome }}</b>
 {% else %}{{ result.outcome }}{% endif %}</td><td>{{ result.reason }}</td></tr>
 {% endfor %}

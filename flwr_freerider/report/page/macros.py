@@ -1,6 +1,23 @@
 """The pieces that several parts of the page use."""
 
 MACROS = """
+{% macro head(title) %}
+<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy"
+content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{{ SCRIPT_HASH }}'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{{ title }}</title>
+<style>{{ STYLE }}</style>
+</head>
+{% endmacro %}
+
+{% macro run_and_date() %}
+{% if view.run_name %}· run <bdi>{{ view.run_name }}</bdi> {% endif %}· as of {{ view.date }}
+{%- endmacro %}
+
 {% macro link(client) %}
 <a href="#client-{{ client.node_id }}"><bdi>{{ client.name }}</bdi></a>
 {%- endmacro %}
@@ -11,12 +28,7 @@ MACROS = """
 {% endif %}
 {% endmacro %}
 
-{% macro badge(client) %}
-{% if client.outcome == "wronged" %}<b class="badge wronged">falsely accused</b>
-{% elif client.outcome == "missed" %}<b class="badge missed">missed</b>
-{% else %}<b class="badge {{ client.standing }}">{{ client.standing }}</b>
-{% endif %}
-{% endmacro %}
+{% macro badge(client) %}<b class="badge {{ client.tone }}">{{ client.label }}</b>{% endmacro %}
 
 {% macro truth(client) %}
 {{ "Rider (%s)" % client.attack if client.attack else "Honest" }}
@@ -46,8 +58,10 @@ MACROS = """
 <small>since round {{ client.convicted_in }}</small>
 {% endif %}
 {% if client.outcome == "missed" %}<small>stands as {{ client.standing }}</small>{% endif %}
-{% if client.work %}<small>work {{ client.work }}</small>{% endif %}</td>
-{% if simulated %}<td>{{ truth(client) }}</td>{% endif %}
+{% if client.work %}<small>work score {{ client.work }}</small>{% endif %}</td>
+{% if simulated %}
+<td>{{ truth(client) }}<small>{{ glossary.rider(client.attack or "") }}</small></td>
+{% endif %}
 <td>{% if client.reason %}{{ client.reason }}
 {% elif client.marks %}
 Flagged in {{ client.flags }} of its {{ client.marks|length|counted("round") }}.
@@ -62,7 +76,7 @@ Flagged in {{ client.flags }} of its {{ client.marks|length|counted("round") }}.
 <th class="verdict">Standing</th>
 {% if view.work %}<th class="work">Work score</th>{% endif %}
 {% for column in picture.columns %}
-<th>{{ column[0] if loop.index0 % picture.label_every == 0 }}</th>
+<th class="round">{{ column[0] if loop.index0 % picture.label_every == 0 }}</th>
 {% endfor %}
 <th class="flags">Flags</th>
 {% if simulated %}<th class="truth">Truth</th>{% endif %}
@@ -77,7 +91,8 @@ Flagged in {{ client.flags }} of its {{ client.marks|length|counted("round") }}.
 {% endfor %}
 {% if in_sight and picture.others %}
 <tr class="others"><th>Worst of {{ picture.others|counted("other") }}</th>
-<td colspan="{{ 2 if view.work else 1 }}"></td>{{ picture.worst_of_others|cells }}</tr>
+<td class="verdict" colspan="{{ 2 if view.work else 1 }}"></td>
+{{ picture.worst_of_others|cells }}</tr>
 {% endif %}
 </tbody></table></div>
 {% endmacro %}

@@ -1,4 +1,4 @@
-"""The top of the page: the counts, the checks, and the clients that need a look."""
+"""The top of the page: the counts, the blind spots, and the clients that need a look."""
 
 OPENING = """
 {% set simulated = view.attacks is not none %}
@@ -9,6 +9,7 @@ OPENING = """
 {% set untested = settings.get("detector") == "none" %}
 {% set unread = digest.standings["unjudged"] >= digest.clients|selectattr("marks")|list|length %}
 {% set caption %}
+{{ run_and_date() }}
 {% if digest.rounds %}
 · {{ digest.clients|length|counted("client") }} · {{ digest.rounds|length|counted("round") }}
 {% endif %}
@@ -32,16 +33,7 @@ Nobody is accused{{ " so far" if not view.finished }}, and {{
 Nobody is accused{{ " so far" if not view.finished }}, but nobody is shown to work
 {%- endif %}
 {% endset %}
-<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy"
-content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{{ SCRIPT_HASH }}'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{{ headline }}</title>
-<style>{{ STYLE }}</style>
-</head>
+{{ head(headline) }}
 <body><main id="overview">
 <header>
 <p class="aside">Free-rider report {{ caption }}</p>
@@ -54,7 +46,7 @@ change.</p>
 {% endif %}
 {% if digest.rounds %}
 <p id="gist">
-{% if accused %}A free rider takes the shared model without training it.{% endif +%}
+A free rider takes the shared model without training it.
 {% if untested %}
 <b>No detector was switched on, so no client was tested.</b>
 {% elif audited %}
@@ -83,10 +75,11 @@ See the <a href="#notes">{{ view.notes|length|counted("note") }}</a> on what it 
 <p id="blind" class="notice"><b>This report clears nobody.</b> No client is shown to work, so one
 that is not accused may still be riding.
 {% if view.drill %}See <a href="#drill">what the drill caught</a>.
-{% elif not unread %}A drill shows which attacks would be caught here.{% endif %}</p>
+{% elif not unread %}A drill, with decoy riders, shows which attacks would be caught here.
+{% endif %}</p>
 {% endif %}
 <ul id="standings" class="tiles">
-{% for standing, meaning in meanings.MEANINGS.items() %}
+{% for standing, meaning in glossary.STANDINGS.items() %}
 <li{% if digest.standings[standing] %} class="{{ standing }}"{% endif %}>
 <b>{{ "{:,}".format(digest.standings[standing]) }}</b> {{ standing }}
 <small>{{ meaning }}</small></li>
@@ -111,30 +104,23 @@ nobody rode.
 No honest client was accused.
 {% endif %}</p>
 {% endif %}
-<div id="checks">
-{% if meanings.always_ran(view.checks) %}
-<p><b>Checks that ran in every round:</b> {{ meanings.always_ran(view.checks)|join(", ") }}.</p>
-{% endif %}
-{% if meanings.abstentions(view.checks) %}
-<p><b>Checks that abstained:</b></p>
-<ul>
-{% for names, often, reason in meanings.abstentions(view.checks) %}
-<li>{{ names }} <b>{{ often }}</b>: {{ reason|truncate(500) }}.</li>
-{% endfor %}
-</ul>
-{% elif unread %}
-<p><b>No check ran.</b> The notes and each client's record say why.</p>
-{% endif %}
 {% if view.drill %}
 {% set played = view.drill.values()|selectattr("rounds")|list %}
-<p><b>The <a href="#drill">drill</a></b>
-{% if played %}
 {% set caught = played|selectattr("caught")|list %}
 {% set convicted = caught|selectattr("standing", "eq", "convicted")|list|length %}
-caught {{ caught|length }} of {{ played|length|counted("attack") }}
+<p id="drilled"><b>The <a href="#drill">drill</a></b> tried the guard with decoy riders.
+{% if played %}
+It caught {{ caught|length }} of the {{ played|length|counted("attack") }} that it played
 {%- if caught %}: {{ convicted }} convicted and {{ caught|length - convicted }} unproven{% endif %}.
-{% else %}could play no attack.{% endif %}</p>
 {% endif %}
+{% if view.drill|length > played|length %}
+It could not play {{ (view.drill|length - played|length)|counted("attack") }}, so it says nothing
+of {{ "that one" if view.drill|length - played|length == 1 else "those" }}.
+{% endif %}</p>
+{% endif %}
+<div id="blind-spots" class="notice">
+<p><b>What this report cannot tell</b></p>
+<ul>{% for spot in blind_spots %}<li>{{ spot|truncate(800) }}</li>{% endfor %}</ul>
 </div>
 <div id="finder" role="search" hidden>
 <label>Find a client

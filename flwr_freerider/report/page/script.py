@@ -1,4 +1,4 @@
-"""The page's one script: it finds clients and shows their records. It writes only text nodes."""
+"""The page's one script: it finds, shows and saves clients' records. It writes only text nodes."""
 
 SCRIPT = """
 "use strict";
@@ -15,15 +15,21 @@ function make(tag, className, ...children) {
   return element;
 }
 
-const badge = standing => standing ? make("b", "badge " + standing, standing) : "";
+const badge = (tone, label = tone) => tone ? make("b", "badge " + tone, label) : "";
+const badgeOf = client => badge(...client.badge.map(at => words[at]));
 const fixed = number => Number(number).toFixed(2).replace(/^-(0.00)$/, "$1");
 
+// Letters whose accent Unicode does not split off
+const PLAIN = {ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d", "\\u0131": "i"};
+const folded = text => text.normalize("NFKD").toLowerCase()
+  .replace(/[\\p{M}\\p{P}\\s]/gu, "").replace(/./gu, letter => PLAIN[letter] ?? letter);
+
 function matches() {
-  const query = byId("query").value.trim().toLowerCase();
-  const keys = client => [client.name.toLowerCase(), client.id];
-  const isExact = client => keys(client).includes(query);
-  const found = clients.filter(client => query && keys(client).some(key => key.includes(query)));
-  return found.sort((a, b) => isExact(b) - isExact(a));
+  const query = folded(byId("query").value), id = query.replace(/^node(?=\\d)/, "");
+  const name = client => client.folded ??= folded(client.name);
+  const isExact = client => name(client) === query || client.id === id;
+  const found = clients.filter(client => name(client).includes(query) || client.id.includes(id));
+  return query ? found.sort((a, b) => isExact(b) - isExact(a)) : [];
 }
 
 function search() {
@@ -31,7 +37,7 @@ function search() {
   byId("matches").replaceChildren(...found.slice(0, MOST_MATCHES).map(client => {
     const link = make("a", "", make("bdi", "", client.name));
     link.href = "#client-" + client.id;
-    return make("li", "", link, " ", badge(client.standing));
+    return make("li", "", link, " ", badgeOf(client));
   }));
   const shown = found.length > MOST_MATCHES ? `, of which the first ${MOST_MATCHES} are shown` : "";
   byId("found").textContent = byId("query").value.trim() ? `${found.length} found${shown}` : "";
@@ -51,18 +57,25 @@ function line([first, last, fate, standing, reason, excuse, work, error, ...figu
 function fill(client) {
   byId("record-name").textContent = client.name;
   byId("record-id").textContent = client.id;
-  const work = client.work ? " Work score " + client.work : "";
-  byId("record-standing").replaceChildren(badge(client.standing), work);
-  byId("record-reason").textContent = words[client.reason];
-  byId("record-share").textContent = client.share && "Share of the contribution: " + client.share;
-  byId("record-part").textContent = words[client.part];
-  byId("record-pardons").replaceChildren(...client.pardons.map(at => make("p", "", words[at])));
+  byId("record").className = words[client.badge[0]];
+  byId("record-standing").replaceChildren(badgeOf(client));
+  client.facts.forEach((at, place) => byId("record-facts").children[place].textContent = words[at]);
   byId("record-lines").replaceChildren(...client.lines.map(line));
-  for (const meaning of byId("record-meanings").children) {
-    meaning.hidden = meaning.dataset.standing !== client.standing;
-  }
   byId("record-merged").hidden = client.lines.every(([first, last]) => first === last);
   byId("record-cut").hidden = !client.cut;
+}
+
+// The copy is made of the head and the record, so nothing of the overview or its data is in it.
+function save() {
+  const record = byId("record").cloneNode(true);
+  record.querySelector("nav").remove();
+  const page = make("html", "", document.head.cloneNode(true), make("body", "", record));
+  page.lang = "en";
+  const file = new Blob(["<!doctype html>", page.outerHTML], {type: "text/html"});
+  const link = make("a");
+  link.href = URL.createObjectURL(file);
+  link.download = `record-${byId("record-id").textContent}.html`;
+  link.click();
 }
 
 function route() {
@@ -90,6 +103,7 @@ byId("query").addEventListener("input", search);
 byId("query").addEventListener("keydown", event => {
   if (event.key === "Enter") byId("matches").querySelector("a")?.click();
 });
+byId("save").addEventListener("click", save);
 byId("print").addEventListener("click", () => print());
 addEventListener("hashchange", route);
 byId("finder").hidden = false;

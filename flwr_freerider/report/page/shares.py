@@ -29,7 +29,7 @@ the server a few hundred labelled examples, with <code>loss=</code> or
 {% endif %}</td>
 {% if view.contributions %}
 <td>{% if share %}
-<svg class="share {{ client.standing }}" viewBox="0 0 1000 10" preserveAspectRatio="none"
+<svg class="share {{ client.tone }}" viewBox="0 0 1000 10" preserveAspectRatio="none"
 aria-hidden="true"><rect width="{{ (scale * share.share)|round }}" height="10"/>
 {% if share.low is not none %}
 <path d="M{{ (scale * share.low)|round }} 2v6-3H{{ (scale * share.high)|round }}v3-6"/>

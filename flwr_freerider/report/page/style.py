@@ -33,8 +33,9 @@ code { padding: 1px 4px; border-radius: 4px; background: var(--wash); }
 .button { display: inline-block; padding: 4px 12px; border: 1px solid; border-radius: 6px; }
 .button { background: none; color: var(--blue); font: inherit; }
 .button { text-decoration: none; cursor: pointer; }
-#checks { margin-top: 12px; font-size: 14px; }
-#checks p, #checks ul { margin: 2px 0; }
+#blind-spots { margin-top: 12px; font-size: 14px; }
+#blind-spots p, #blind-spots ul { margin: 2px 0; }
+#blind-spots ul { padding-left: 18px; }
 #finder { margin-top: 14px; }
 #finder label { font-weight: bold; }
 #query { width: 280px; max-width: 100%; margin: 0 8px; padding: 6px 10px; font-size: 16px; }
@@ -45,10 +46,14 @@ code { padding: 1px 4px; border-radius: 4px; background: var(--wash); }
 #record nav { display: flex; flex-wrap: wrap; gap: 10px; margin-bottom: 16px; }
 #record-name { outline: none; }
 #record-reason { font-size: 17px; }
+#record-ban, #record-truth { font-weight: bold; }
+#record.missed .working { --tone: var(--missed); }
 #record .list thead th:not(:last-child) { width: min(118px, 14vw); }
 #settings { margin-top: 24px; }
-dl { columns: 280px; column-gap: 32px; font-size: 13px; }
+#settings dl { columns: 280px; column-gap: 32px; font-size: 13px; }
 dl div { display: flex; justify-content: space-between; border-bottom: 1px solid var(--rule); }
+.terms { display: grid; grid-template-columns: 120px 1fr; gap: 2px 12px; font-size: 13px; }
+.terms dd { margin: 0; }
 
 .convicted { --tone: var(--convicted); }
 .wronged { --tone: var(--wronged); }
@@ -76,15 +81,14 @@ thead th { position: sticky; top: 0; background: var(--paper); }
 .list { border-collapse: collapse; font-size: 14px; }
 .list th, .list td { padding: 6px 14px 6px 0; border-bottom: 1px solid var(--rule); }
 .list tr { vertical-align: baseline; break-inside: avoid; }
-.list thead th:not(:last-child) { width: 140px; }
+.list thead th:not(:last-child) { width: min(165px, 17vw); }
 .list thead th:first-child { width: 210px; }
-#drill thead th:first-child { width: 140px; }
-#drill thead th.wide { width: 250px; }
+.list thead tr th.wide { width: 250px; }
 svg.share { display: block; height: 14px; margin-bottom: 2px; overflow: visible; }
 svg.share rect { fill: var(--tone); opacity: 0.55; }
 svg.share path { stroke: var(--ink); stroke-width: 1.5; vector-effect: non-scaling-stroke; }
 .unit { display: none; }
-.name { display: block; max-height: 6em; overflow: auto; }
+.name { display: block; }
 @media screen and (max-width: 760px) {
   .list thead { display: none; }
   .unit { display: inline; }
@@ -92,7 +96,6 @@ svg.share path { stroke: var(--ink); stroke-width: 1.5; vector-effect: non-scali
   .list th, .list td { border: 0; }
   .list td:last-child { width: 100%; padding-top: 0; }
   #query { width: 100%; margin: 4px 0; }
-  .scroll .grid { --client: min(var(--name) * 8.4px + 8px, 130px); }
 }
 
 .scroll { max-height: 90vh; overflow: auto; }
@@ -108,7 +111,7 @@ svg.share path { stroke: var(--ink); stroke-width: 1.5; vector-effect: non-scali
 .grid a { scroll-margin-top: 30px; }
 @media (pointer: coarse) { .grid th, .grid td { height: 36px; } }
 .grid td, .grid thead th { text-align: center; }
-.grid tbody th, .grid td.truth { overflow: hidden; text-overflow: ellipsis; }
+.grid tbody th, .grid td.truth { white-space: normal; }
 .grid tbody tr:hover { background: var(--wash); }
 .grid th.client { width: var(--client); text-align: left; }
 .grid th.flags { width: 48px; }
@@ -116,6 +119,20 @@ svg.share path { stroke: var(--ink); stroke-width: 1.5; vector-effect: non-scali
 .grid :is(th, td).work { width: 92px; text-align: left; }
 .grid :is(th, td).truth { width: 112px; text-align: left; }
 .grid .others th { font-style: italic; }
+/* On a phone, a client's rounds take a line of their own under its name. */
+@media screen and (max-width: 760px) {
+  .scroll { max-height: none; overflow: visible; }
+  .grid, .grid thead, .grid tbody { display: block; min-width: 0; }
+  .grid thead { position: sticky; top: 0; z-index: 2; background: var(--paper); }
+  .grid tr { display: flex; flex-wrap: wrap; }
+  .grid td, .grid th.round { flex: 1 1 0; min-width: 1px; height: 24px; line-height: 22px; }
+  .grid th.round { display: flex; justify-content: center; background: none; font-size: 10px; }
+  .grid :is(.flagged, .excused)::after { font-size: min(10px, 240px / var(--columns)); }
+  .grid tbody th:first-child { position: static; width: calc(100% - 124px); height: auto; }
+  .grid tbody th:first-child, .grid td.verdict { padding-top: 8px; }
+  .grid td.verdict { flex: none; height: auto; text-align: right; }
+  .grid :is(.work, .flags, .truth, th.client, th.verdict) { display: none; }
+}
 .s0 { background: var(--s0); }
 .s1 { background: var(--s1); }
 .s2 { background: var(--s2); }
