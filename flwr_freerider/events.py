@@ -1,4 +1,4 @@
-"""What a guard tells `on_event=`. A `name` is the node's in `names=`, or empty."""
+"""What a guard tells the function that you give it in `on_event=`."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,19 @@ from flwr_freerider.detection.standing import Standing
 
 @dataclass(frozen=True)
 class RoundJudged:
-    """A training round is over. `counts` are those that join the round's metrics."""
+    """A training round is over.
+
+    Attributes:
+        round: Its number, from 1.
+        counts: The counts that also join the round's metrics, such as "free-riders".
+
+    Examples:
+        >>> def on_event(event):
+        ...     if isinstance(event, RoundJudged):
+        ...         print(f"Round {event.round}: {event.counts['free-riders']} convicted")
+        >>> on_event(RoundJudged(3, {"free-riders": 1}))
+        Round 3: 1 convicted
+    """
 
     round: int
     counts: dict[str, int]
@@ -15,6 +27,25 @@ class RoundJudged:
 
 @dataclass(frozen=True)
 class StandingChanged:
+    """A client's standing has changed, after a round or a pardon.
+
+    Attributes:
+        round: The round that has just ended.
+        node_id: The client's node id.
+        name: Its name in `names=`, or empty.
+        before: Its earlier standing. A new client starts as `undecided`.
+        after: Its standing now.
+        reason: Why it has that standing.
+
+    Examples:
+        >>> def on_event(event):
+        ...     if isinstance(event, StandingChanged) and event.after == Standing.CONVICTED:
+        ...         print(f"Write to {event.name}. {event.reason}")
+        >>> before, after = Standing.UNDECIDED, Standing.CONVICTED
+        >>> on_event(StandingChanged(3, 7, "Clinic A", before, after, "It sent noise."))
+        Write to Clinic A. It sent noise.
+    """
+
     round: int
     node_id: int
     name: str
@@ -25,7 +56,22 @@ class StandingChanged:
 
 @dataclass(frozen=True)
 class ReplyRejected:
-    """A reply to "train" or "evaluate" was unusable, which is no evidence of riding."""
+    """A reply was unusable. That is a fault, and no evidence of free riding.
+
+    Attributes:
+        round: The round that it belongs to.
+        node_id: The sender's node id.
+        name: The sender's name in `names=`, or empty.
+        phase: "train" or "evaluate".
+        reason: What was wrong with it.
+
+    Examples:
+        >>> def on_event(event):
+        ...     if isinstance(event, ReplyRejected):
+        ...         print(f"Look at node {event.node_id}: {event.reason}")
+        >>> on_event(ReplyRejected(2, 7, "", "train", "it lacks the array 'head'"))
+        Look at node 7: it lacks the array 'head'
+    """
 
     round: int
     node_id: int
@@ -36,7 +82,21 @@ class ReplyRejected:
 
 @dataclass(frozen=True)
 class Pardoned:
-    """The operator pardoned a client after this round."""
+    """You pardoned a client, with the guard's `pardon`.
+
+    Attributes:
+        round: The last round before the pardon.
+        node_id: The client's node id.
+        name: Its name in `names=`, or empty.
+        reason: The reason that you gave, or empty.
+
+    Examples:
+        >>> def on_event(event):
+        ...     if isinstance(event, Pardoned):
+        ...         print(f"{event.name} is back. {event.reason}")
+        >>> on_event(Pardoned(5, 7, "Clinic A", "Its data loader is mended."))
+        Clinic A is back. Its data loader is mended.
+    """
 
     round: int
     node_id: int
@@ -45,3 +105,11 @@ class Pardoned:
 
 
 Event = RoundJudged | StandingChanged | ReplyRejected | Pardoned
+"""Any of the four events. Use it to annotate the function that you give in `on_event=`.
+
+Examples:
+    >>> from flwr_freerider import Event, FreeRiderGuard
+    >>> def on_event(event: Event) -> None:
+    ...     print(event.round, type(event).__name__)
+    >>> guard = FreeRiderGuard(on_event=on_event)
+"""

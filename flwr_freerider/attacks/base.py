@@ -12,15 +12,32 @@ from flwr_freerider.detection.weights import Weights, is_trainable
 
 @dataclass(frozen=True)
 class View:
-    """All that a rider knows in one round. It holds trainable arrays only."""
+    """All that a rider knows in one round. `Rider.forge` is given it.
+
+    Attributes:
+        round: The round's number, from 1.
+        sent: The trainable arrays of this round's model, by name.
+        seen: The last few models that it was sent, oldest first, ending with this round's.
+        first_change: The root mean square of the first change that it saw in the shared model, or
+            0 until there is one.
+        rng: Its source of random numbers.
+        own: Its first real update, if it keeps that.
+        memory: Its own notes, as JSON values and arrays. They are kept between rounds.
+
+    Examples:
+        >>> before, now = {"w": np.zeros(2)}, {"w": np.ones(2)}
+        >>> view = View(2, now, [before, now], first_change=1.0, rng=np.random.default_rng(0))
+        >>> view.plus(view.step())
+        {'w': array([2., 2.])}
+    """
 
     round: int
     sent: Weights
-    seen: list[Weights]  # oldest first, ending with this round's model
-    first_change: float  # RMS of the first global change that it saw; 0 until there is one
+    seen: list[Weights]
+    first_change: float
     rng: np.random.Generator
-    own: Weights = field(default_factory=dict)  # its first real update, if it keeps that
-    memory: dict[str, Any] = field(default_factory=dict)  # its own JSON values and arrays, kept
+    own: Weights = field(default_factory=dict)
+    memory: dict[str, Any] = field(default_factory=dict)
 
     def with_seed(self, seed: int) -> "View":
         """Randomness that colluders can agree on."""
@@ -44,14 +61,26 @@ class View:
         return {key: rms(step[key]) if self.first_change else self.sigma for key in step}
 
     def noise(self, like: np.ndarray) -> np.ndarray:
+        """Standard normal noise in the shape of an array."""
         return self.rng.standard_normal(like.shape, dtype=np.float32)
 
     def plus(self, update: Weights) -> Weights:
+        """This round's model with an update added."""
         return {key: value + update[key] for key, value in self.sent.items()}
 
 
 class Rider(ABC):
-    """An attack: it forges a model's trainable arrays without data."""
+    """An attack of your own, which forges a reply without training.
+
+    Subclass it, write `forge`, and give an instance to `free_rider_mod`.
+
+    Examples:
+        >>> from flwr_freerider import Rider, free_rider_mod
+        >>> class Shrunk(Rider):
+        ...     def forge(self, view):
+        ...         return {key: 0.99 * array for key, array in view.sent.items()}
+        >>> mod = free_rider_mod(Shrunk(), partitions=[0])
+    """
 
     @abstractmethod
     def forge(self, view: View) -> Weights | None:

@@ -63,6 +63,26 @@ def audit(
     Each round is a subfolder with `global.npz`, the model that was sent, and a file for each
     client's reply, named after the client. The files may also be .safetensors or PyTorch weights.
     The options are those of `FreeRiderGuard`.
+
+    Examples:
+        Here the client "west" sends one number for every weight, in each of three rounds.
+
+        >>> import pathlib, tempfile
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> model = rng.normal(size=(4, 8))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     for number in (1, 2, 3):
+        ...         (stored := pathlib.Path(folder, f"round-{number}")).mkdir()
+        ...         np.savez(stored / "global.npz", w=model)
+        ...         replies = model + 0.1 * rng.normal(size=(3, 4, 8))
+        ...         for name, reply in zip(["north", "south", "east"], replies):
+        ...             np.savez(stored / f"{name}.npz", w=reply)
+        ...         np.savez(stored / "west.npz", w=np.full((4, 8), 0.01))
+        ...         model = replies.mean(axis=0)
+        ...     report = audit(folder)
+        >>> [report.names[node_id] for node_id in report.free_riders]
+        ['west']
     """
     options = Options.parse(
         watermark=False,

@@ -36,11 +36,14 @@ class Contribution:
     """A site's share of what all sites did for the loss on the server's examples.
 
     Attributes:
-        low, high: The share's 95% interval, or None if `loss` gives a single number.
+        share: Its part of the whole, from 0 to 1.
+        low: The lower end of the share's 95% interval, or None if `loss` gives a single number.
+        high: The upper end.
         harmful: Its updates, as they were sent, surely raised that loss.
 
-    >>> print(Contribution(0.314, 0.25, 0.38))
-    31.4% (25.0% to 38.0%)
+    Examples:
+        >>> print(Contribution(0.314, 0.25, 0.38))
+        31.4% (25.0% to 38.0%)
     """
 
     share: float

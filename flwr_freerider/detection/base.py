@@ -19,13 +19,27 @@ MIN_ROUNDS_FOR_VERDICT = 3
 
 @dataclass(frozen=True)
 class Update:
-    """One client's valid reply: no more than a real server has. The arrays are read-only."""
+    """One client's usable reply, as a detector or a check is given it. The arrays are read-only.
+
+    Attributes:
+        node_id: The client's node id.
+        sent: The arrays of the model that it was sent, by name.
+        reply: The arrays that it sent back, under the same names.
+        examples: The count of examples that it claims, if it gave one.
+        memory: A detector's own notes on this client, as JSON values. They are kept between rounds.
+        round: The round's number, from 1.
+
+    Examples:
+        >>> update = Update(7, sent={"w": np.ones(2)}, reply={"w": np.array([1.5, 1.0])})
+        >>> update.delta("w")
+        array([0.5, 0. ])
+    """
 
     node_id: int
     sent: Weights
     reply: Weights
-    examples: float | None = None  # as the client reports it
-    memory: State = field(default_factory=dict)  # the detector's JSON notes on this client
+    examples: float | None = None
+    memory: State = field(default_factory=dict)
     history: History = field(default_factory=History)  # the models sent lately
     round: int = 0
     # If it was sent a damaged model: whether it did not just return that. It is shown as an echo.
@@ -39,15 +53,21 @@ class Update:
 
 @dataclass(frozen=True)
 class Finding:
-    """One detector's view of one update.
+    """What a detector says of one update.
 
     Attributes:
-        flagged: The update is suspect, and is left out unless the guard only monitors.
-        reason: Why it was flagged or excused.
-        scores: Measurements for the report.
+        flagged: The update is suspect. It is left out, unless the guard only monitors.
+        reason: Why it was flagged or excused, as a clause that completes "In round 3 ...".
+        scores: Measurements for the report, by name.
         excuse: The name of the honest habit that kept it from being flagged.
-        unchanged: An idle client sent nothing new. Its reply is left out, with no blame.
+        unchanged: The client sent nothing new. Its reply is left out, with no blame.
         figures: The measurements behind the reason, in words.
+
+    Examples:
+        >>> Finding().flagged
+        False
+        >>> Finding(True, "it hardly changed the model", scores={"size": 0.01}).flagged
+        True
     """
 
     flagged: bool = False
@@ -60,16 +80,33 @@ class Finding:
 
 @dataclass
 class Case:
-    """All that is kept about one client."""
+    """A client's history before one detector. `Detector.verdict` is given it.
+
+    Attributes:
+        rounds: In how many rounds the client was judged.
+        flags: In how many of them it was flagged.
+        flagged_rounds: The first 50 of those.
+        reason: The reason for the latest flag, as a sentence.
+        memory: The detector's own notes on the client, as in `Update.memory`.
+        node_id: The client's node id.
+
+    Examples:
+        >>> case = Case()
+        >>> case.add(1, Finding(True, "it changed nothing"))
+        >>> case.add(2, Finding())
+        >>> case.flags, case.rounds
+        (1, 2)
+    """
 
     rounds: int = 0
     flags: int = 0
-    flagged_rounds: list[int] = field(default_factory=list)  # the first few
-    reason: str = ""  # of the latest flag
+    flagged_rounds: list[int] = field(default_factory=list)
+    reason: str = ""
     memory: State = field(default_factory=dict)
     node_id: int = 0
 
     def add(self, round: int, finding: Finding) -> None:
+        """Count one round. The guard does this after each `inspect`."""
         self.rounds += 1
         if finding.flagged:
             self.flags += 1
@@ -78,6 +115,7 @@ class Case:
             self.reason += f" Measured: {finding.figures}." * bool(finding.figures)
 
     def summary(self) -> str:
+        """The case in words, which can serve as a verdict."""
         if not self.flags:
             return f"No single one of its {self.rounds} rounds was flagged."
         rounds = spans(self.flagged_rounds)
@@ -87,12 +125,18 @@ class Case:
 
 
 class Detector(ABC):
-    """Subclass this and write `inspect` to give the guard a detector of your own.
+    """A whole detector of your own, in place of the default one.
 
-    >>> class Unmoved(Detector):
-    ...     def inspect(self, updates):
-    ...         still = [not any(u.delta(key).any() for key in u.sent) for u in updates]
-    ...         return [Finding(flagged, "it changed nothing") for flagged in still]
+    Subclass it, write `inspect`, and give an instance to the guard in `detector=`. A client is
+    convicted while it is flagged in two thirds of its rounds, unless you override `verdict`.
+
+    Examples:
+        >>> from flwr_freerider import Detector, Finding, FreeRiderGuard
+        >>> class Unmoved(Detector):
+        ...     def inspect(self, updates):
+        ...         still = [not any(u.delta(key).any() for key in u.sent) for u in updates]
+        ...         return [Finding(flagged, "it changed nothing") for flagged in still]
+        >>> guard = FreeRiderGuard(detector=Unmoved())
     """
 
     uses_watermark = False

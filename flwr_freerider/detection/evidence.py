@@ -11,9 +11,18 @@ from flwr_freerider.detection.reasons import EXPLANATIONS, Excuse, Pause, Sign
 
 @dataclass(frozen=True)
 class PValue:
-    """The chance that honest training looks this suspect, whatever happened in earlier rounds.
+    """A check's evidence against one update, as a chance.
 
-    The ledger adds these up over rounds, and `false_accusation_rate` bounds its mistakes.
+    The guard adds these up over rounds, and `false_accusation_rate` bounds its mistakes.
+
+    Attributes:
+        p: The chance that honest training looks this suspect, whatever happened in earlier rounds.
+        reason: What the client did, as a clause that completes "In round 3 ...".
+        figures: The measurements behind it, in words.
+
+    Examples:
+        >>> PValue(1e-6, "its update leant towards our marker", "the lean was 4.8").p
+        1e-06
     """
 
     p: float
@@ -23,9 +32,18 @@ class PValue:
 
 @dataclass(frozen=True)
 class Strike:
-    """Something that honest training does not do. It flags the update, and a few convict.
+    """A check saw something that honest training does not do.
 
-    With `convicts=False` it only flags: use that unless the margin to honest clients is wide.
+    It flags the update, and three strikes convict at the default `false_accusation_rate`.
+
+    Attributes:
+        reason: What the client did, as a clause that completes "In round 3 ...".
+        figures: The measurements behind it, in words.
+        convicts: If False, it only flags. Use that unless honest clients are far from the limit.
+
+    Examples:
+        >>> Strike("it hardly changed the model", "its update was 1% of the usual size").convicts
+        True
     """
 
     reason: str
@@ -42,11 +60,20 @@ class LoudNoise(Strike):
 
 @dataclass(frozen=True)
 class Abstain:
-    """The check cannot tell, and why.
+    """A check cannot tell. The report says so when that holds for a whole round.
 
     Attributes:
+        reason: Why not, as a clause that completes "The check abstained: ...".
         excuse: The name of the honest habit that explains what was seen, if one does.
         routine: It is expected, as in a first round, so it needs no note.
+
+    Examples:
+        >>> from flwr_freerider import Abstain, Check
+        >>> class Patient(Check):
+        ...     def examine(self, round):
+        ...         if round.number == 1:
+        ...             return Abstain("there is no earlier round yet", routine=True)
+        ...         return [None for _ in round.updates]
     """
 
     reason: str

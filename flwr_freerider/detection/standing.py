@@ -6,7 +6,22 @@ from typing import NamedTuple
 
 
 class Standing(StrEnum):
-    """Only `CONVICTED` is an accusation."""
+    """What the guard has concluded about a client so far. Only `CONVICTED` is an accusation.
+
+    Attributes:
+        WORKING: Its updates show that it trains.
+        UNDECIDED: Too little is known either way. Every client starts here.
+        IDLE: It sends nothing new, and may have an honest reason.
+        UNPROVEN: It shows no work where others do, or all its updates were left out.
+        CONVICTED: It is accused of free riding.
+        UNJUDGED: Its replies cannot be read.
+
+    Examples:
+        A standing is also a string.
+
+        >>> Standing.CONVICTED == "convicted"
+        True
+    """
 
     WORKING = "working"
     UNDECIDED = "undecided"
@@ -17,16 +32,21 @@ class Standing(StrEnum):
 
 
 class WorkScore(NamedTuple):
-    """A client's evidence of training over its recent rounds, and its standard error."""
+    """How clearly a client's recent updates show training.
+
+    Attributes:
+        score: About 0 without training, and 1 at the most.
+        error: The score's standard error.
+
+    Examples:
+        >>> print(WorkScore(-0.001, 0.064))
+        0.00 ± 0.06
+    """
 
     score: float
     error: float
 
     def __str__(self) -> str:
-        """
-        >>> print(WorkScore(-0.001, 0.064))
-        0.00 ± 0.06
-        """
         return f"{self.score:z.2f} ± {self.error:.2f}"
 
 

@@ -12,10 +12,25 @@ Phase = Literal["train", "evaluate"]
 
 @dataclass(frozen=True)
 class Entry:
-    """One client in one round. Evaluation replies appear only when something was wrong.
+    """One client in one round. An evaluation reply has an entry only if something was wrong.
 
-    `status` is what became of the reply, `flagged` is this round's finding, and `convicted` is the
-    verdict on the client so far.
+    Attributes:
+        round: The round's number, from 1.
+        node_id: The client's node id.
+        phase: "train" or "evaluate".
+        status: What became of the reply: "kept", "excluded", "rejected" or "missing".
+        flagged: Whether the detector found this reply suspect.
+        convicted: Whether the client stood convicted after this round.
+        reason: Why the reply was flagged, excused, rejected or mended.
+        scores: The detector's measurements, by name.
+        standing: The client's standing after this round. It is empty in format version 1.
+        excuse: The name of the honest habit that explains the reply, if one was needed.
+        figures: The measurements behind a flag, in words.
+
+    Examples:
+        >>> entry = Entry(3, 7, "train", "excluded", flagged=True, reason="it sent noise")
+        >>> print(f"In round {entry.round} {entry.reason}.")
+        In round 3 it sent noise.
     """
 
     round: int
@@ -26,9 +41,9 @@ class Entry:
     convicted: bool = False
     reason: str = ""
     scores: dict[str, float] = field(default_factory=dict)
-    standing: str = ""  # the client's, after this round; empty in format version 1
-    excuse: str = ""  # the name of the honest habit that explains the reply, if one was needed
-    figures: str = ""  # the measurements behind a flag
+    standing: str = ""
+    excuse: str = ""
+    figures: str = ""
 
     @property
     def reason_with_figures(self) -> str:
@@ -49,6 +64,10 @@ class Participation:
         weight: Its share of all the weight that the counts had in the aggregates.
         kept: In how many rounds its reply went to the strategy.
         rounds: In how many it was asked to train.
+
+    Examples:
+        >>> print(Participation(1200, 0.25, 9, 10))
+        1,200 examples claimed, 25% of the weight in the average, kept in 9 of 10 rounds
     """
 
     examples: float | None = None
@@ -57,10 +76,6 @@ class Participation:
     rounds: int = 0
 
     def __str__(self) -> str:
-        """
-        >>> print(Participation(1200, 0.25, 9, 10))
-        1,200 examples claimed, 25% of the weight in the average, kept in 9 of 10 rounds
-        """
         claim = "" if self.examples is None else f"{self.examples:,.10g} examples claimed, "
         weight = f"{100 * self.weight:.3g}% of the weight in the average"
         return f"{claim}{weight}, kept in {self.kept} of {counted(self.rounds, 'round')}"
@@ -68,7 +83,17 @@ class Participation:
 
 @dataclass(frozen=True)
 class CheckTally:
-    """In how many rounds a check ran and abstained, and the latest reason for abstaining."""
+    """How often one check could tell.
+
+    Attributes:
+        ran: In how many rounds it ran.
+        abstained: In how many it could not tell.
+        reason: Why it last could not.
+
+    Examples:
+        >>> CheckTally(ran=2).added("the model is too small")
+        CheckTally(ran=2, abstained=1, reason='the model is too small')
+    """
 
     ran: int = 0
     abstained: int = 0
@@ -87,10 +112,12 @@ class DrillResult:
     Attributes:
         reason: What gave it away, or why it was not caught or not played.
         rounds: How many it has played.
+        standing: Its standing after them.
         caught_in: The round in which it became convicted or unproven.
 
-    >>> print(DrillResult("It sent noise.", 3, Standing.CONVICTED, 3))
-    caught in round 3 (convicted). It sent noise.
+    Examples:
+        >>> print(DrillResult("It sent noise.", 3, Standing.CONVICTED, 3))
+        caught in round 3 (convicted). It sent noise.
     """
 
     reason: str

@@ -34,7 +34,7 @@ class ReadOnly(dict[Any, Any]):
 
 @dataclass(frozen=True)
 class Report:
-    """A read-only snapshot. Read `guard.report` again for a newer one.
+    """A read-only snapshot of what was found. Read `guard.report` again for a newer one.
 
     Attributes:
         entries: Gives the scores, flags and reasons of one round, or of all in order.
@@ -54,6 +54,17 @@ class Report:
         config: The options that the page shows.
         run_name: The name of an audit's or a run's folder. A guard's own report has none.
         date: The day on which this snapshot was made, in UTC.
+
+    Examples:
+        >>> import tempfile
+        >>> from flwr_freerider import FreeRiderGuard
+        >>> report = FreeRiderGuard(names={7: "Clinic A"}).report
+        >>> for node_id, reason in report.verdicts.items():
+        ...     print(report.names[node_id], reason)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report.write_html(f"{folder}/report.html", run_name="Spring trial")
+        ...     report.write_record("Clinic A", f"{folder}/a.html", run_name="Spring trial")
+        ...     report.write_csv(f"{folder}/ledger.csv")
     """
 
     entries: Callable[..., Iterator[Entry]] = field(default=PackedLedger().entries, repr=False)

@@ -127,18 +127,42 @@ class Guard(Generic[Wrapped]):
 
     @property
     def report(self) -> Report:
-        """A read-only snapshot of what has been found so far."""
+        """A read-only snapshot of what has been found so far. Print it for a summary.
+
+        Examples:
+            >>> from flwr_freerider import FreeRiderGuard
+            >>> print(FreeRiderGuard().report)
+            No client has been asked to train.
+        """
         return self.screen.report()
 
     def pardon(self, node_id: int, reason: str = "") -> None:
         """Lift a node's conviction and ban, and forget the evidence. It can be convicted anew.
 
-        The round and the reason are kept in `report.pardons`.
+        Args:
+            node_id: The node to pardon. One that the guard has never seen is only logged.
+            reason: It is kept in `report.pardons`, with the round.
+
+        Examples:
+            >>> from flwr_freerider import FreeRiderGuard
+            >>> guard = FreeRiderGuard()
+            >>> for node_id in guard.report.free_riders:
+            ...     guard.pardon(node_id, reason="Its data loader is mended.")
         """
         self.screen.pardon(as_node_id(node_id), str(reason or ""))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Save the evidence, verdicts and watermark secret, atomically and for the owner alone."""
+        """Save the evidence, the verdicts and the watermark's secret, to outlive a restart.
+
+        The file is replaced whole or not at all, and only its owner can read it.
+
+        Examples:
+            >>> import tempfile
+            >>> from flwr_freerider import FreeRiderGuard
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     FreeRiderGuard().save(f"{folder}/guard.npz")
+            ...     FreeRiderGuard().restore(f"{folder}/guard.npz")
+        """
         write_state(Path(path), STATE_FORMAT, self.screen.state())
 
     def restore(self, path: str | PathLike[str]) -> None:

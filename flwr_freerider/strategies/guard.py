@@ -30,14 +30,32 @@ HOOKS = Strategy.__abstractmethods__
 
 
 class FreeRiderGuard(Guard[Strategy], Strategy):
-    """A strategy that wraps another and screens replies before they are aggregated.
+    """A Flower strategy that wraps yours, and screens replies before they are aggregated.
 
     It names free riders, keeps their updates out, and rejects replies that would break the run.
 
-    >>> guard = FreeRiderGuard(FedAvg())
-    >>> result = guard.start(grid, initial_arrays, num_rounds=20)  # doctest: +SKIP
-    >>> guard.report.free_riders
-    set()
+    Examples:
+        In your ServerApp, wrap the strategy and start it as usual. Here four simulated clients each
+        pull the model towards a goal of their own, and the first is made to ride.
+
+        >>> import numpy as np
+        >>> from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
+        >>> from flwr.clientapp import ClientApp
+        >>> from flwr.serverapp.strategy import FedAvg
+        >>> from flwr_freerider import FreeRiderGuard, SimulationGrid, free_rider_mod
+        >>> app = ClientApp(mods=[free_rider_mod("constant", partitions=[0])])
+        >>> @app.train()
+        ... def train(message, context):
+        ...     (model,) = message.content["arrays"].to_numpy_ndarrays()
+        ...     goal = np.random.default_rng(context.node_id).normal(size=model.shape)
+        ...     arrays = ArrayRecord([model + 0.1 * (goal - model)])
+        ...     metrics = MetricRecord({"num-examples": 100})
+        ...     return Message(RecordDict({"arrays": arrays, "metrics": metrics}), reply_to=message)
+        >>> guard = FreeRiderGuard(FedAvg(fraction_evaluate=0))
+        >>> with SimulationGrid(app, num_nodes=4, workers=0) as grid:
+        ...     result = guard.start(grid, ArrayRecord([np.zeros((4, 8))]), num_rounds=3)
+        >>> guard.report.free_riders
+        {100000}
     """
 
     _wraps, _default = Strategy, FedAvg

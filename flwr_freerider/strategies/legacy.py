@@ -28,12 +28,16 @@ Response = TypeVar("Response", FitRes, EvaluateRes)
 
 
 class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
-    """`FreeRiderGuard` for legacy strategies and `NumPyClient`s. It takes the same options.
+    """`FreeRiderGuard` for strategies from `flwr.server.strategy`. It takes the same options.
 
-    Arrays have no names here, so `output_layer` is a position, such as "4".
+    Arrays have no names here, so `output_layer` is a position, such as "4". Flower does not tell
+    these strategies when a run ends, so give `last_round` to have the summary logged.
 
-    >>> LegacyFreeRiderGuard(FedAvg(), action="ban").report.free_riders
-    set()
+    Examples:
+        >>> from flwr.server import ServerAppComponents, ServerConfig
+        >>> from flwr.server.strategy import FedAvg
+        >>> guard = LegacyFreeRiderGuard(FedAvg(), action="ban", last_round=20)
+        >>> components = ServerAppComponents(strategy=guard, config=ServerConfig(num_rounds=20))
     """
 
     _wraps, _default = Strategy, FedAvg

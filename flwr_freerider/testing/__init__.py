@@ -1,11 +1,4 @@
-"""What every detector promises. Run it on your own, in any test framework or none.
-
->>> from flwr_freerider import Detector, Finding
->>> class Trusting(Detector):
-...     def inspect(self, updates):
-...         return [Finding() for _ in updates]
->>> check_contract(Trusting)
-"""
+"""What every detector promises. Run it on your own, in any test framework or none."""
 
 import math
 import tempfile
@@ -31,10 +24,23 @@ Make = Callable[[], Detector]
 
 
 def check_contract(make: Callable[[], Detector | Check]) -> None:
-    """Raise an AssertionError that names the first broken promise.
+    """Try a detector or a check of your own on small federations, with odd replies among them.
+
+    It must answer every update, answer alike each time, go on from its saved state, keep under
+    6 kB on a client, and forget a pardoned client.
 
     Args:
         make: Gives a fresh `Detector`, or a `Check`, which runs beside the default ones.
+
+    Raises:
+        AssertionError: It names the first promise that was broken.
+
+    Examples:
+        >>> from flwr_freerider import Detector, Finding
+        >>> class Trusting(Detector):
+        ...     def inspect(self, updates):
+        ...         return [Finding() for _ in updates]
+        >>> check_contract(Trusting)
     """
 
     def detector() -> Detector:

@@ -37,15 +37,19 @@ def free_rider_mod(
     app's own records and metrics, and any arrays that have no counterpart in the sent model.
 
     Args:
-        attack: An attack's name, such as "delta".
+        attack: An attack's name, such as "delta", or a `Rider` of your own.
         partitions: The `partition-id`s that ride, or a function of a node's context.
         start: The first round in which they ride.
         rate: The part of their rounds in which they ride.
         pool: An empty folder, in which the riders pool the models that they are sent.
         seed: The source of their randomness.
 
-    >>> from flwr.clientapp import ClientApp
-    >>> app = ClientApp(mods=[free_rider_mod("delta", partitions=[0, 3])])
+    Returns:
+        A mod for your `ClientApp`.
+
+    Examples:
+        >>> from flwr.clientapp import ClientApp
+        >>> app = ClientApp(mods=[free_rider_mod("delta", partitions=[0, 3])])
     """
     if start < 1 or not 0 < rate <= 1:
         raise FreeRiderError("start must be at least 1, and rate above 0 and at most 1")

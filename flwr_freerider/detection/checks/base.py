@@ -15,21 +15,35 @@ Memory = TypeVar("Memory")
 
 
 class Check(ABC):
-    """Subclass this and write `examine`, then pass it to the guard in `checks=[...]`.
+    """A test of your own, which runs beside those of the default detector.
 
-    >>> from flwr_freerider import Strike
-    >>> class NoExamples(Check):
-    ...     def examine(self, round):
-    ...         return [None if u.examples else Strike("it has no data") for u in round.updates]
+    Subclass it, write `examine`, and give an instance to the guard in `checks=[...]`.
+
+    Examples:
+        >>> from flwr_freerider import Check, FreeRiderGuard, Strike
+        >>> class NoExamples(Check):
+        ...     def examine(self, round):
+        ...         return [None if u.examples else Strike("it has no data") for u in round.updates]
+        >>> guard = FreeRiderGuard(checks=[NoExamples()])
     """
 
     @property
     def name(self) -> str:
+        """What the report calls it: the name of its class, unless you override this."""
         return type(self).__name__
 
     @abstractmethod
     def examine(self, round: Round) -> Sequence[Evidence | None] | Abstain:
-        """Evidence or None for each of the round's updates, or one `Abstain` for them all."""
+        """Look at one round's updates.
+
+        Args:
+            round: It has the round's `number` and its `updates`. `round.show(name, values)` puts
+                a measurement of each update in the report.
+
+        Returns:
+            A `Strike`, a `PValue`, an `Abstain` or None for each update, in order. Or one `Abstain`
+            for them all.
+        """
 
     def forget(self, node_id: int) -> None:  # noqa: B027
         """Drop what is kept on a pardoned client."""
