@@ -48,6 +48,7 @@ of it in the ledger.</p>
 <dt>free riding</dt><dd>Taking the shared model without training it.</dd>
 <dt>update</dt><dd>The change that a client makes to the model that it is sent.</dd>
 <dt>flagged</dt><dd>One update looked suspect. A conviction takes several rounds.</dd>
+<dt>excuse</dt><dd>An honest habit explains what was seen, so it was not held against it.</dd>
 <dt>work score</dt><dd>How clearly the updates show training, up to 1. Without training it stays
 near 0. The figure after ± is its standard error.</dd>
 {% for standing, meaning in glossary.STANDINGS.items() %}
