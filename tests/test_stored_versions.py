@@ -69,6 +69,8 @@ def test_version_2_keeps_its_convictions_strikes_and_pardons():
     report = guard.report
     assert report.free_riders == {node(0), node(1), node(2)}
     assert list(report.entries())[:45] == ledger
+    first = min(entry.round for entry in ledger if entry.node_id == node(1) and entry.convicted)
+    assert report.verdicts[node(1)].startswith(f"This client was convicted in round {first}.")
     assert not any("fail" in note for note in report.notes)
 
 

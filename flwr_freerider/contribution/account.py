@@ -7,6 +7,7 @@ import numpy as np
 from flwr_freerider.contribution.resampling import RESAMPLES, spread
 from flwr_freerider.detection.chance import HINTED, LIKELY
 from flwr_freerider.detection.geometry import ratio
+from flwr_freerider.detection.reasons import with_remark
 from flwr_freerider.detection.standing import Assessment, Standing
 
 FEWEST_ROUNDS, PATIENCE = 3, 5  # measured ones, before it can be working and unproven
@@ -17,17 +18,17 @@ FADE = 0.7  # of its recent activity, each round
 # fresh enough to outweigh a lack of other evidence.
 STOPPED, ONGOING = 0.4, 0.85
 
-ADDS = "Its updates surely lower the loss on the server's examples, beyond what a rider could."
-ADDS_LITTLE = "Its updates do far less for the loss on the server's examples than its peers' do."
+ADDS = "Its updates clearly improve the model on the server's examples, more than a rider's could."
+ADDS_LITTLE = "Its updates improve the model on the server's examples far less than others' do."
 ADDS_NOTHING = (
-    "Its updates do next to nothing for the loss on the server's examples, where its peers' do. "
-    "Its data may be scant or unlike the server's."
+    "Its updates do next to nothing for the model on the server's examples, while other clients' "
+    "improve it. Its data may be scant or unlike the server's."
 )
 UNSURE = "The server's examples do not yet show whether its updates add anything."
-TRAINS = "Its updates bear the marks of training."
+TRAINS = "Its updates show the signs of training."
 HARMS = (
-    "As they are sent, its updates surely raise the loss on the server's examples. Mislabelled "
-    "data is a likely cause."
+    "Its updates clearly make the model worse on the server's examples. Mislabelled data is a "
+    "likely cause."
 )
 
 
@@ -110,7 +111,7 @@ class Account:
             standing, reason = Standing.UNDECIDED, ADDS_LITTLE
         elif not is_doubted:
             reason = f"{TRAINS} {UNSURE}" if standing == Standing.WORKING else UNSURE
-        reason = f"{reason} {HARMS}" if self.is_harmful else reason
+        reason = with_remark(reason, HARMS) if self.is_harmful else reason
         return replace(assessment, standing=standing, reason=reason)
 
     def _beyond(self, share: float) -> np.ndarray:

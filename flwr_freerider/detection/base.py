@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from flwr_freerider.detection.evidence import Abstain
 from flwr_freerider.detection.history import History
-from flwr_freerider.detection.reasons import NOTHING_FOUND, ROUNDS_CITED
+from flwr_freerider.detection.reasons import NOTHING_FOUND, ROUNDS_CITED, convicted_in, measured
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.storage import State
@@ -89,6 +89,7 @@ class Case:
         reason: The reason for the latest flag, as a sentence.
         memory: The detector's own notes on the client, as in `Update.memory`.
         node_id: The client's node id.
+        convicted_in: The round since which it has stood convicted, if it does.
 
     Examples:
         >>> case = Case()
@@ -104,6 +105,7 @@ class Case:
     reason: str = ""
     memory: State = field(default_factory=dict)
     node_id: int = 0
+    convicted_in: int | None = None
 
     def add(self, round: int, finding: Finding) -> None:
         """Count one round. The guard does this after each `inspect`."""
@@ -111,8 +113,16 @@ class Case:
         if finding.flagged:
             self.flags += 1
             self.flagged_rounds = [*self.flagged_rounds, round][:ROUNDS_CITED]
-            self.reason = f"In round {round}, {finding.reason}."
-            self.reason += f" Measured: {finding.figures}." * bool(finding.figures)
+            self.reason = f"In round {round}, {finding.reason}.{measured(finding.figures)}"
+
+    def dated(self, assessment: Assessment, round: int) -> Assessment:
+        """The guard passes each assessment through this, so a conviction says when it came."""
+        if assessment.standing != Standing.CONVICTED:
+            self.convicted_in = None
+            return assessment
+        self.convicted_in = self.convicted_in or round
+        reason = assessment.reason and convicted_in(self.convicted_in) + assessment.reason
+        return replace(assessment, reason=reason)
 
     def summary(self) -> str:
         """The case in words, which can serve as a verdict."""
@@ -121,7 +131,7 @@ class Case:
         rounds = spans(self.flagged_rounds)
         more = " and later" if self.flags > len(self.flagged_rounds) else ""
         tally = f"It was flagged in {self.flags} of its {self.rounds} rounds ({rounds}{more})."
-        return f"{self.reason} {tally}"
+        return f"{tally} {self.reason}"
 
 
 class Detector(ABC):

@@ -90,7 +90,7 @@ class DefaultDetector(Stateful, Detector):
     def assess(self, case: Case) -> Assessment:
         record = self._ledger.records.get(case.node_id) or Record()
         abstention = self._abstentions.get(EvidenceOfWork.name)
-        return self._ledger.assess(record, abstention.reason if abstention else "")
+        return self._ledger.assess(record, abstention.reason if abstention else "", case.reason)
 
     def forget(self, node_id: int) -> None:
         self._ledger.records.pop(node_id, None)

@@ -61,12 +61,16 @@ class Record:
         """By the evidence alone, whatever `require_work` makes of it."""
         return Standing.CONVICTED if self.verdict else self.work.standing
 
-    def charge(self, round: int, evidence: Strike | PValue) -> None:
-        charge = next((one for one in self.charges if one.reason == evidence.reason), None)
+    def charge(self, round: int, evidence: Strike | PValue, check: str = "") -> None:
+        alike = (one for one in self.charges if (one.reason, one.check) == (evidence.reason, check))
+        charge = next(alike, None)
         if charge is None:
-            charge = Charge(evidence.reason, by_odds=isinstance(evidence, PValue))
+            charge = Charge(evidence.reason, check=check)
             self.charges = [*self.charges[-7:], charge]
         charge.figures, charge.rounds = evidence.figures, [*charge.rounds, round][:ROUNDS_CITED]
+
+    def gravest_check(self) -> str:
+        return max(self.wealth, key=lambda check: betting.total(self.wealth[check]))
 
     def add_silence(self, idle: Idle) -> None:
         self.idle = str(idle.pause or sentence(f"in its latest round {idle.reason}"))
@@ -106,12 +110,15 @@ class Ledger(Stateful):
         strikes = [one for one in said if isinstance(one, Strike) and one.convicts]
         chances = {check: one for check, one in heard if isinstance(one, PValue)}
         record.strikes = record.strikes + 1 if strikes else max(0, record.strikes - STRIKE_FADE)
-        for cited in (strikes, [one for one in chances.values() if one.p < CITED_P]):
-            if cited:
-                record.charge(round, cited[0])
+        for check, chance in chances.items():
+            if chance.p < CITED_P:
+                record.charge(round, chance, check)
+        if strikes:
+            record.charge(round, strikes[0])
         odds, needed = self._weigh(record, chances), self._odds_needed()
         if odds >= needed or (strikes and record.strikes > self._strikes_needed - 0.75):
-            record.conviction = reasons.conviction(record.charges, odds if odds >= needed else 0)
+            check = record.gravest_check() if odds >= needed else ""
+            record.conviction = reasons.conviction(record.charges, check, odds)
         flags: list[Strike | PValue] = [*strikes]
         flags += [one for one in chances.values() if one.p < FLAGGED_P]
         for work in (one for one in said if isinstance(one, Work)):
@@ -138,7 +145,7 @@ class Ledger(Stateful):
             return Finding(False, explained.reason, scores, explained.excuse)
         return Finding(scores=scores)
 
-    def assess(self, record: Record, blind_spot: str) -> Assessment:
+    def assess(self, record: Record, blind_spot: str, last_flag: str) -> Assessment:
         """`blind_spot` says why there is no evidence of work here, if there is none."""
         work = record.work.score
         if record.verdict:
@@ -147,12 +154,11 @@ class Ledger(Stateful):
         if record.idle:
             standing, reason = Standing.IDLE, record.idle
         elif standing == Standing.UNDECIDED and record.flagged and not record.kept:
-            standing, reason = Standing.UNPROVEN, reasons.ALL_LEFT_OUT
+            standing, reason = Standing.UNPROVEN, f"{reasons.ALL_LEFT_OUT} {last_flag}"
             if record.flagged < self._strikes_needed:  # too soon for a contract to act on
                 return Assessment(standing, reason, work)
         if self.require_work and standing in (Standing.IDLE, Standing.UNPROVEN):
-            lack = reasons.NO_NEW_WORK if record.idle else reason
-            return Assessment(Standing.CONVICTED, f"{lack} {reasons.WORK_REQUIRED}", work)
+            return Assessment(Standing.CONVICTED, f"{reasons.WORK_REQUIRED} {reason}", work)
         reason = reason or reasons.undecided(record.flagged, record.work.rounds, blind_spot)
         return Assessment(standing, reason, work)
 

@@ -9,27 +9,30 @@ from flwr_freerider.detection.standing import WorkScore
 from flwr_freerider.text import counted, in_rounds, sentence
 
 ROUNDS_CITED = 50
+MEASURED = " Measured: "  # the figures follow all the plain sentences of a reason
 
 
 class Sign(StrEnum):
     """What was seen in an update. Each completes "In round 3 ..."."""
 
     LAST_STEP = (
-        "its update repeated the last global step, with the secret marks that the server put in it"
+        "its update repeated the shared model's last change, including secret marks that the "
+        "server had hidden in it"
     )
     OLDER_STEP = (
-        "its update repeated an earlier global step, undoing the secret marks on an earlier model"
+        "its update repeated an earlier change of the shared model, as secret marks that the "
+        "server had hidden in that model showed"
     )
     CONSTANT = "its weights were one number repeated"
-    BLEND = "its reply was an exact blend of models that the server had sent"
-    REMIX = "its update was an exact remix of the rows of a global step"
+    BLEND = "its reply was only a mix of models that the server had sent, with no training added"
+    REMIX = "its update was only a remix of a change in the shared model, with no training added"
     REPEAT = "it sent one of its own earlier updates again, although the model had changed"
     SAME_REPLY = "it sent the same weights as in its round before"
     RANDOM_WEIGHTS = "it returned random weights, with nothing of the model that it was sent"
     NOISE = "it returned the model that it was sent, plus random noise"
     LOUD_NOISE = f"{NOISE} that may hide a real update"
-    STEP_AND_NOISE = "it returned the last global step, plus random noise"
-    AIMLESS = "its update looked trained, but pointed in directions that no other update shares"
+    STEP_AND_NOISE = "it repeated the shared model's last change, plus random noise"
+    AIMLESS = "its update was shaped like training, but had nothing in common with other updates"
     UNUSUAL = (
         "its update was unlike those of the clients that work, and it has shown no work itself"
     )
@@ -70,7 +73,7 @@ class BlindSpot(StrEnum):
 
     NO_CHANGE = "no reply changed the model"
     NO_WATERMARK = "the model goes out with no watermark"
-    NO_STEP = "there is no global step to mark yet"
+    NO_STEP = "the shared model has not changed yet, so there is nothing to mark"
     UNMARKED = "the model is too small to mark, or too little of it changes"
     SHARED_DATA = "most clients send the same update as another, so they may share data"
     SMALL_MODEL = "one round of this model cannot tell noise from training"
@@ -87,13 +90,9 @@ TOO_SMALL = (
     "require_work can name only idle clients here: to find one unproven takes 6 clients that send "
     "updates, and a model with two layers that train."
 )
-WORKING = (
-    "Its updates bear the marks of training. That does not show what its data is worth: give the "
-    "guard loss= to learn that."
-)
+WORKING = "Its updates show the signs of training. That does not tell what its data is worth."
 NOTHING_FOUND = "The detector has not convicted it, and does not look for evidence of work."
 ALL_LEFT_OUT = "Every update that it has sent was left out."
-NO_NEW_WORK = "It sent no new work in its latest round."
 WORK_REQUIRED = "This federation requires evidence of work."
 
 
@@ -104,12 +103,11 @@ class Charge:
     reason: str
     figures: str = ""  # of the latest
     rounds: list[int] = field(default_factory=list)
-    by_odds: bool = False  # it rests on p-values, of which a few are low by chance
+    check: str = ""  # the one whose p-values it rests on, or none for strikes
 
     def __str__(self) -> str:
         later = " and later" * (len(self.rounds) == ROUNDS_CITED)
-        measured = f" In the last of them: {self.figures}." if self.figures else ""
-        return sentence(f"{in_rounds(self.rounds)}{later} {self.reason}") + measured
+        return sentence(f"{in_rounds(self.rounds)}{later} {self.reason}")
 
 
 @dataclass(frozen=True)
@@ -122,49 +120,82 @@ class Pause:
     has_answered: bool
     ignored: int  # damaged models
     too_few_examples: float | None  # its count, if that may be too small for a step
+    last_round: int
 
     def __str__(self) -> str:
         if self.has_answered:
-            outcome = "Asked with a damaged model, it did not just send that back."
+            outcome = "As a test it was sent a damaged model, and it did not just send that back."
         elif self.ignored:
-            damaged = counted(self.ignored, "damaged model")
-            outcome = f"It was asked with {damaged}, and sent each back unchanged too."
+            outcome = (
+                f"As a test it was sent {counted(self.ignored, 'damaged model')}, which training "
+                "would repair, and it sent each back unchanged too."
+            )
         elif self.too_few_examples:
             outcome = (
                 f"With {self.too_few_examples:g} examples, fewer than any client that has trained, "
                 "it may be too small to fill one batch and take a step."
             )
         else:
-            outcome = "That may be an honest pause: no question has shown otherwise."
-        rounds = "round" if self.rounds == 1 else counted(self.rounds, "round")
-        since = "in those rounds" if self.has_trained else "at all"
-        return f"In its last {rounds} {self.sign}. It has contributed nothing {since}. {outcome}"
+            outcome = "That may be an honest pause: no test has shown otherwise."
+        when = f"In round {self.last_round}"
+        if self.rounds > 1:
+            when = f"In {self.rounds:,} of its rounds in a row, up to round {self.last_round},"
+        since = "in that time" if self.has_trained else "at all"
+        return f"{when} {self.sign}. It has contributed nothing {since}. {outcome}"
 
 
-def conviction(charges: Sequence[Charge], log_odds: float) -> str:
-    """The odds are 0 unless they convict. They follow the finding that gave them."""
+def convicted_in(round: int) -> str:
+    return f"This client was convicted in round {round}. "
+
+
+def conviction(charges: Sequence[Charge], check: str, log_odds: float) -> str:
+    """`check` is the one whose odds convict, if any do. A few p-values are low by chance."""
     commonest = sorted(charges, key=lambda charge: -len(charge.rounds))
-    struck = [str(charge) for charge in commonest if not charge.by_odds]
-    if not log_odds:
-        return " ".join(struck[:2])
-    weighed = [str(charge) for charge in commonest if charge.by_odds]
-    chance = f"The chance that training does this is under 1 in 10^{log_odds // math.log(10):.0f}."
-    return " ".join([*struck[:1], *weighed[:1], chance])
+    struck = [charge for charge in commonest if not charge.check]
+    if not check:
+        return " ".join(map(str, struck[:2])) + measured(*(one.figures for one in struck[:2]))
+    weighed = [charge for charge in commonest if charge.check == check][:1]
+    finding = weighed[0] if weighed else f"The {check} check found a little against it many times."
+    odds = max(2, 10 ** int(min(log_odds / math.log(10), 9)))
+    chance = f"The chance that honest training does that is under 1 in {odds:,}."
+    figures = measured(*(one.figures for one in [*struck[:1], *weighed]))
+    return " ".join(map(str, [*struck[:1], finding, chance])) + figures
+
+
+def measured(*figures: str) -> str:
+    """
+    >>> measured("a was 1", "", "b was 2"), measured("")
+    (' Measured: a was 1; b was 2.', '')
+    """
+    return f"{MEASURED}{'; '.join(filter(None, figures))}." if any(figures) else ""
+
+
+def with_remark(reason: str, remark: str) -> str:
+    """
+    >>> with_remark("It slept. Measured: 8 hours.", "It snored.")
+    'It slept. It snored. Measured: 8 hours.'
+    """
+    words, separator, figures = reason.partition(MEASURED)
+    return f"{words} {remark}{separator}{figures}"
 
 
 def undecided(flagged: int, rounds_scored: int, blind_spot: str) -> str:
     against = f"{counted(flagged, 'update')} of its own {'was' if flagged == 1 else 'were'} flagged"
-    lack = f"its work score is unclear after {counted(rounds_scored, 'round')}"
+    lack = f"the evidence is still unclear after {counted(rounds_scored, 'round')}"
     return (
         f"{against if flagged else 'Nothing is known against it'}, and it is not shown to work: "
-        f"{blind_spot or lack}. With loss=, the server's own examples can settle that."
+        f"{blind_spot or lack}. Labelled examples on the server (loss=) can settle that."
     )
 
 
-def lack_of_work(score: WorkScore, usual: float, *, is_twin: bool) -> str:
+def lack_of_work(score: WorkScore, usual: float, rounds: int, *, is_twin: bool) -> str:
     lack = (
         "It sends the same update as another client, which proves no training."
         if is_twin
-        else "Its updates show no evidence of training."
+        else f"Its updates show no evidence of training, after {counted(rounds, 'round')} of "
+        "comparing them with the other clients'."
     )
-    return f"{lack} Its work score is {score}, and its peers' {usual:.2f}."
+    return lack + measured(
+        f"its work score is {score}, where no training scores about 0 and the other clients "
+        f"typically score {usual:.2f}"
+    )

@@ -14,9 +14,10 @@ class TrackedDetector(Stateful):
     _cases: Saved[dict[int, Case]]
 
     def __init__(self, detector: Detector) -> None:
-        self.detector, self._cases = detector, {}
+        self.detector, self._cases, self._round = detector, {}, 0
 
     def inspect(self, round: int, updates: Sequence[Update]) -> list[Finding]:
+        self._round = round
         for node_id in [u.node_id for u in updates if u.node_id not in self._cases]:
             self._cases[node_id] = Case(node_id=node_id)
         cases = [self._cases[update.node_id] for update in updates]
@@ -36,7 +37,8 @@ class TrackedDetector(Stateful):
         return findings
 
     def assess(self, node_id: int) -> Assessment:
-        return self.detector.assess(self._cases[node_id])
+        case = self._cases[node_id]
+        return case.dated(self.detector.assess(case), self._round)
 
     def forget(self, node_id: int) -> None:
         self._cases.pop(node_id, None)

@@ -59,7 +59,8 @@ class WorkRecord:
 
     def reason(self) -> str:
         if self.standing == Standing.UNPROVEN and self.score:
-            return reasons.lack_of_work(self.score, self.usual / self.weight, is_twin=self.is_twin)
+            usual = self.usual / self.weight
+            return reasons.lack_of_work(self.score, usual, self.rounds, is_twin=self.is_twin)
         return reasons.WORKING if self.standing == Standing.WORKING else ""
 
     def _weighed(self, peers: int) -> Standing:

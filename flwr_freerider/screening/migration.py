@@ -34,9 +34,16 @@ def _from_version_2(state: State) -> State:
         assessments[node] = {"standing": "convicted", "reason": verdict, "work": work.get(node)}
     ledger = {"data": report["ledger"], "pages": report["pages"]}
     participation: dict[int, State] = defaultdict(lambda: {"kept": 0, "rounds": 0})
+    convicted_in: dict[int, int] = {}
     for entry in PackedLedger(**ledger).entries():
+        if entry.convicted:
+            convicted_in.setdefault(entry.node_id, entry.round)
+        else:
+            convicted_in.pop(entry.node_id, None)
         participation[entry.node_id]["rounds"] += entry.phase == "train"
         participation[entry.node_id]["kept"] += (entry.phase, entry.status) == ("train", "kept")
+    for case in state["casebook"]["cases"]:
+        case["convicted_in"] = convicted_in.get(case["node_id"])
     recorder = {"assessments": assessments, "ledger": ledger, "participation": participation}
     for decoy in drill["decoys"].values() if drill else ():
         decoy["tracked"] = _tracked(decoy["casebook"], kind)

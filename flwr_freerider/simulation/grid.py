@@ -28,9 +28,10 @@ class SimulationGrid(Grid):
         ray_address: A Ray cluster to join, instead of starting a local one.
         gpu: Share the cluster's GPUs out among the workers.
 
-    >>> with SimulationGrid(ClientApp(), num_nodes=2, workers=0) as grid:
-    ...     grid.partitions
-    {100000: 0, 100001: 1}
+    Examples:
+        >>> with SimulationGrid(ClientApp(), num_nodes=2, workers=0) as grid:
+        ...     grid.partitions
+        {100000: 0, 100001: 1}
     """
 
     def __init__(

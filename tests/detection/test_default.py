@@ -122,7 +122,9 @@ def test_a_smaller_tolerated_chance_asks_for_more_evidence():
 
 def test_a_verdict_says_what_when_and_how_strongly():
     (verdict,) = federate(attack="delta-noise", attack_start=3).guard.report.verdicts.values()
-    assert verdict.startswith("In rounds 3") and "secret marks" in verdict and "z = " in verdict
+    words, figures = verdict.split(" Measured: ")
+    assert words.startswith("This client was convicted in round 4. In rounds 3 to")
+    assert "secret marks" in words and "the marks scored" in figures
 
 
 def test_the_watermark_can_be_switched_off():

@@ -26,7 +26,8 @@ def test_an_echo_is_idle_until_it_has_returned_three_damaged_models(sites):
     assert [entry.standing for entry in entries(report, 0)] == ["idle"] * 4 + ["convicted"] * 2
     assert asked_in(report, 0) == [3, 4, 5]
     (verdict,) = report.verdicts.values()
-    assert "contributed nothing at all. It was asked with 3 damaged models" in verdict
+    assert verdict.startswith("This client was convicted in round 5. In 5 of its rounds in a row")
+    assert "contributed nothing at all. As a test it was sent 3 damaged models" in verdict
 
 
 def test_those_that_train_once_shield_neither_each_other_nor_an_echo():

@@ -37,8 +37,7 @@ def test_unproven_is_no_accusation_until_work_is_required():
     assert standings(strict) == ["convicted"] * 3 + ["working"] * 5
     assert entries(strict, 0)[-1].round == convicted_in(strict, 0) < 12
     for verdict in strict.verdicts.values():
-        assert verdict.startswith("Its updates show no evidence of training.")
-        assert verdict.endswith("This federation requires evidence of work.")
+        assert "requires evidence of work. Its updates show no evidence of training" in verdict
 
 
 def test_an_idle_client_breaks_that_contract_only_while_it_is_idle():

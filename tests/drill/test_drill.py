@@ -65,7 +65,7 @@ def test_it_says_how_each_attack_fared(drilled):
     assert list(results) == list(ATTACKS)
     missed = {name for name in [*FORGERIES, "repeat", "twin"] if not results[name].caught}
     assert missed <= {"ring"}  # which can get through: see the threat model
-    assert str(results["echo"]).startswith("caught in round 5 (convicted). In its last 5 rounds")
+    assert str(results["echo"]).startswith("caught in round 5 (convicted). In 5 of its rounds")
     assert results["echo"].rounds == 5
     assert results["twin"].standing == Standing.UNPROVEN
     for name in ("made-up", "lazy"):

@@ -51,7 +51,11 @@ def test_events_tell_the_run_by_name_and_the_counts_join_the_metrics(api, caplog
         **{"undecided-clients": 3, "idle-clients": 0, "unproven-clients": 0, "unjudged-clients": 1},
     }
     assert rounds[-1].counts.items() <= outcome.train_metrics[4].items()
-    assert f"Node {node(0)} (Clinic A) is a free rider. In round" in caplog.text
+    assert f"Node {node(0)} (Clinic A) is a free rider. {changes[-1].reason}" in caplog.text
+    assert guard.report.verdicts[node(0)] == (
+        "This client was convicted in round 3. In rounds 1 to 4 its weights were one number "
+        "repeated."
+    )
 
 
 def test_a_failing_callback_is_logged_and_stops_nothing(caplog):

@@ -13,10 +13,10 @@ from flwr_freerider import LegacyFreeRiderGuard
 def server_fn(context: Context) -> ServerAppComponents:
     blank = ndarrays_to_parameters([np.zeros((10, 64)), np.zeros(10)])
     strategy = FedAvg(min_available_clients=5, min_fit_clients=5, initial_parameters=blank)
-    strategy = LegacyFreeRiderGuard(strategy, action="ban")  # the one line
+    rounds = int(context.run_config["rounds"])
+    strategy = LegacyFreeRiderGuard(strategy, action="ban", last_round=rounds)  # the one line
 
-    config = ServerConfig(num_rounds=int(context.run_config["rounds"]))
-    return ServerAppComponents(strategy=strategy, config=config)
+    return ServerAppComponents(strategy=strategy, config=ServerConfig(num_rounds=rounds))
 
 
 app = ServerApp(server_fn=server_fn)

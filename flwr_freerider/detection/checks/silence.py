@@ -127,7 +127,13 @@ class Silence(BuiltInCheck):
             Excuse.PAUSE if answered is None else Excuse.ASKED,
             left_out=bool(round.unchanged[row] or round.models_ago[row]),
             pause=Pause(
-                sign, client.silent, client.trained, client.answered, client.ignored, too_few
+                sign,
+                client.silent,
+                client.trained,
+                client.answered,
+                client.ignored,
+                too_few,
+                round.number,
             ),
             guilt=client.ignored / needed,
             answered=bool(answered),

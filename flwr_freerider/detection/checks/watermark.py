@@ -47,7 +47,8 @@ class Watermark(BuiltInCheck):
                 z, lags, sign = older[row], by_lag.shape[1], Sign.OLDER_STEP
             else:
                 z, lags, sign = newest[row], 1, Sign.LAST_STEP
-            yield row, Replay(lags * chance_of(z), sign, f"z = {z:.1f}")
+            figures = f"the marks scored {z:.1f}, where honest training is mostly under 3"
+            yield row, Replay(lags * chance_of(z), sign, figures)
 
     def forget(self, node_id: int) -> None:
         self._tested.pop(node_id, None)

@@ -172,5 +172,5 @@ def _finding(energy: float, threshold: float) -> Finding:
     scores = {"energy": energy, "threshold": threshold}
     if not energy > threshold:
         return Finding(scores=scores)
-    figures = f"energy {energy:.3g}, over the limit of {threshold:.3g}"
+    figures = f"it scored {energy:.3g} for being unusual, where the limit was {threshold:.3g}"
     return Finding(True, "its output layer was unusual", scores, figures=figures)

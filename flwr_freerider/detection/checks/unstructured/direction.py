@@ -44,7 +44,10 @@ def find(round: Round) -> Found:
         return
     aimless = measured & (scores < LIKELY) & (by_side.max(axis=(0, 2)) < CHANCE_IN_ONE_SIDE)
     for row in rows_of(aimless):
-        figures = f"z = {scores[row]:z.1f}, where its peers have {np.median(scores[witnesses]):.0f}"
+        figures = (
+            f"its likeness to other updates scored {scores[row]:z.1f}, where clients that train "
+            f"typically scored {np.median(scores[witnesses]):.0f}"
+        )
         yield row, Strike(Sign.AIMLESS, figures)
 
 

@@ -140,7 +140,10 @@ def _judge(
         return excused(Sign.NOISE, Excuse.TRAINED_BEFORE)
     if suspect.may_be_rounding():
         return excused(Sign.NOISE, Excuse.ROUNDING)
-    figures = f"coherence {suspect.coherence:z.3f}, at {loudness:.2g} times its peers' size"
+    figures = (
+        f"its update's structure scored {suspect.coherence:z.3f}, where noise scores about 0, and "
+        f"its size was {loudness:.2g} times that of the other clients' smaller updates"
+    )
     # In one layer, the more examples an update is made of, the more it is like noise.
     outsized = lone and round.examples[suspect.row] > 3 * round.examples[peers].max()
     if loud or outsized or is_private or client.loud_until >= round.number:

@@ -88,8 +88,9 @@ def _judge(round: Round, trail: Trail, is_noise: np.ndarray) -> Evidence | None:
     if is_excused:
         return excused(SIGNS[view], Excuse.TRAINED_BEFORE)
     figures = (
-        f"over {trail.rounds} rounds, likeness z = {trail.z(trail.likeness)[view].max():z.1f}, "
-        f"where its peers' training gives {expected[view]:.0f}"
+        f"over {trail.rounds} rounds, the pattern in its updates scored "
+        f"{trail.z(trail.likeness)[view].max():z.1f}, where noise scores about 0 and training "
+        f"would score {expected[view]:.0f}"
     )
     return Strike(SIGNS[view], figures)
 

@@ -48,7 +48,10 @@ def find(round: Round, streaks: dict[int, Streak]) -> Found:
         unlike = streak.rounds > 1 and streak.likeness < SURE * math.sqrt(streak.rounds - 1)
         if white[row] or (unlike and streak.rounds * weights >= FEWEST_WEIGHTS):
             usual = np.median(correlation[witnesses])
-            figures = f"correlation {correlation[row]:z.2f}, where its peers have {usual:.2f}"
+            figures = (
+                f"its weights' correlation with that model was {correlation[row]:z.2f}, where the "
+                f"other clients' was typically {usual:.2f}"
+            )
             yield row, Strike(Sign.RANDOM_WEIGHTS, figures)
 
 
