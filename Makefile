@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Unsorted, the deployment's long waits come first and overlap the other tests.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-all test-projects lint dist install environments
+.PHONY: demo test test-all test-projects lint docs dist install environments
 
 demo: install
 	$(BIN)/freerider simulate --free-riders 3 --attack linear,delta,echo --rounds 10
@@ -23,6 +23,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+docs: install
+	$(BIN)/mkdocs build
 
 dist: install
 	$(BIN)/python -m build --outdir dist .

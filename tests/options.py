@@ -9,7 +9,7 @@ from flwr_freerider.config import UNSTATED, RunConfig
 ROOT = Path(__file__).parents[1]
 # Each file's block, from its first line to the next empty one
 PROJECT = ROOT / "pyproject.toml", "[tool.flwr.app.config]"
-MANUAL = ROOT / "docs" / "simulation.md", "| Option | Default | Meaning |"
+MANUAL = ROOT / "docs" / "options.md", "| Option | Default | Meaning |"
 
 
 def up_to_date() -> dict[Path, str]:

@@ -1,0 +1,1 @@
+"""Reading handwritten digits, with a small PyTorch network."""
