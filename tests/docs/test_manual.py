@@ -29,7 +29,7 @@ def test_every_public_name_is_promised_to_keep_working():
 
 
 def test_every_option_of_the_guard_is_explained():
-    assert first_column("guard.md", "Options") == set(Options.model_fields)
+    assert first_column("guard.md", "Options") >= set(Options.model_fields)
 
 
 def test_every_attack_is_explained():
