@@ -7,7 +7,6 @@ import numpy as np
 from flwr_freerider.contribution.resampling import RESAMPLES, spread
 from flwr_freerider.detection.chance import HINTED, LIKELY
 from flwr_freerider.detection.geometry import ratio
-from flwr_freerider.detection.reasons import with_remark
 from flwr_freerider.detection.standing import Assessment, Standing
 
 FEWEST_ROUNDS, PATIENCE = 3, 5  # measured ones, before it can be working and unproven
@@ -111,7 +110,7 @@ class Account:
             standing, reason = Standing.UNDECIDED, ADDS_LITTLE
         elif not is_doubted:
             reason = f"{TRAINS} {UNSURE}" if standing == Standing.WORKING else UNSURE
-        reason = with_remark(reason, HARMS) if self.is_harmful else reason
+        reason = f"{HARMS} {reason}" if self.is_harmful else reason
         return replace(assessment, standing=standing, reason=reason)
 
     def _beyond(self, share: float) -> np.ndarray:

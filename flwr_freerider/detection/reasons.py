@@ -9,7 +9,6 @@ from flwr_freerider.detection.standing import WorkScore
 from flwr_freerider.text import counted, in_rounds, sentence
 
 ROUNDS_CITED = 50
-MEASURED = " Measured: "  # the figures follow all the plain sentences of a reason
 
 
 class Sign(StrEnum):
@@ -90,7 +89,10 @@ TOO_SMALL = (
     "require_work can name only idle clients here: to find one unproven takes 6 clients that send "
     "updates, and a model with two layers that train."
 )
-WORKING = "Its updates show the signs of training. That does not tell what its data is worth."
+WORKING = (
+    "Its updates show the signs of training. That does not tell what its data is worth, which "
+    "takes labelled examples on the server (loss=)."
+)
 NOTHING_FOUND = "The detector has not convicted it, and does not look for evidence of work."
 ALL_LEFT_OUT = "Every update that it has sent was left out."
 WORK_REQUIRED = "This federation requires evidence of work."
@@ -167,16 +169,7 @@ def measured(*figures: str) -> str:
     >>> measured("a was 1", "", "b was 2"), measured("")
     (' Measured: a was 1; b was 2.', '')
     """
-    return f"{MEASURED}{'; '.join(filter(None, figures))}." if any(figures) else ""
-
-
-def with_remark(reason: str, remark: str) -> str:
-    """
-    >>> with_remark("It slept. Measured: 8 hours.", "It snored.")
-    'It slept. It snored. Measured: 8 hours.'
-    """
-    words, separator, figures = reason.partition(MEASURED)
-    return f"{words} {remark}{separator}{figures}"
+    return f" Measured: {'; '.join(filter(None, figures))}." if any(figures) else ""
 
 
 def undecided(flagged: int, rounds_scored: int, blind_spot: str) -> str:

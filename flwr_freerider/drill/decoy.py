@@ -12,7 +12,6 @@ from flwr_freerider.attacks.coupled import Ring
 from flwr_freerider.attacks.shirking import Repeat
 from flwr_freerider.detection.base import Detector, Finding, Update
 from flwr_freerider.detection.damage import damaged, is_returned
-from flwr_freerider.detection.reasons import convicted_in
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.detection.tracked import TrackedDetector
 from flwr_freerider.detection.weights import Weights
@@ -53,8 +52,7 @@ class Decoy(Stateful):
         self._flags += finding.flagged
         # One whose first updates were all left out may yet be convicted.
         if best.standing == Standing.CONVICTED or (best.standing in CAUGHT and self._rounds > 5):
-            reason = best.reason.removeprefix(convicted_in(view.round))  # the outcome says that
-            return DrillResult(reason, self._rounds, best.standing, view.round)
+            return DrillResult(best.reason, self._rounds, best.standing, view.round)
         return DrillResult(self._cause(best.standing, finding), self._rounds, best.standing)
 
     def _fits(self, view: View) -> bool:

@@ -44,13 +44,14 @@ def main(grid: Grid, context: Context) -> None:
     folder.load(federation)
 
     expected = config.clients
-    while federation.round < config.rounds:
-        if config.deployment:
-            _gather_sites(grid, federation, expected)
-            expected = 0  # From now on, a round starts without the sites that are away.
-        federation.play_round(grid)
-        _account_for_round(federation)
-        folder.save(federation, clients={})
+    with folder:
+        while federation.round < config.rounds:
+            if config.deployment:
+                _gather_sites(grid, federation, expected)
+                expected = 0  # From now on, a round starts without the sites that are away.
+            federation.play_round(grid)
+            _account_for_round(federation)
+            folder.save(federation, clients={})
     folder.finish(federation)
     print_summary(read_folder(folder.path), folder.path)
 

@@ -100,7 +100,6 @@ class RunFolder:
         from flwr_freerider.report.folder import read_folder
         from flwr_freerider.report.html import write_html
 
-        self._wait()
         with replacing(self.path / "model.npz") as file:
             np.savez(file, allow_pickle=False, **federation.weights)
         self._write_json("summary.json", federation.summary())

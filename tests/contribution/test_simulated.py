@@ -2,8 +2,10 @@
 
 import csv
 import json
+from itertools import pairwise
 
 import pytest
+from sklearn.datasets import load_breast_cancer
 
 from flwr_freerider.cli import main
 from tests.federations import federate
@@ -16,6 +18,18 @@ def test_a_rider_that_backpropagates_earns_little(attack):
     honest = [one.share for node, one in report.contributions.items() if node != rider]
     assert report.contributions[rider].share < min(honest) / 4
     assert {node for node, one in report.standings.items() if one != "working"} == {rider}
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_a_site_is_not_paid_for_the_wrong_labels_that_it_gave_the_server(tmp_path, seed):
+    table = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
+    table.iloc[440:, -1] = 1 - table.iloc[440:, -1]
+    for site, (start, stop) in enumerate(pairwise([0, 250, 400, 440, None])):
+        table[start:stop].to_csv(tmp_path / f"site-{site}.csv", index=False)
+    options = {"clients": 4, "free_riders": 0, "samples_per_client": 0, "seed": seed}
+    federation = federate(dataset=str(tmp_path), label="target", contribution=True, **options)
+    *honest, swapped = (one.share for one in federation.guard.report.contributions.values())
+    assert swapped < min(honest) / 4
 
 
 def test_accuracy_is_measured_on_other_examples_than_the_servers():

@@ -29,7 +29,8 @@ class Pool:
         write_state(self.folder / str(round) / f"{member}.npz", FORMAT, sent, durable=False)
         rounds = sorted(int(path.name) for path in self.folder.iterdir() if path.name.isdigit())
         rounds = [number for number in rounds if number <= round]
-        for old in rounds[: -self.rounds_kept]:
+        # One more stays, since a run that is killed may go on from two rounds back.
+        for old in rounds[: -self.rounds_kept - 1]:
             shutil.rmtree(self.folder / str(old), ignore_errors=True)
         return [self._average(number) for number in rounds[-self.rounds_kept :]]
 
