@@ -15,6 +15,7 @@ from flwr_freerider.task.models import Architecture
 from flwr_freerider.task.samples import Samples
 
 BATCH, SIZES = 8, (20, 12, 8)  # clients that take different numbers of steps, some of them short
+RATE = 0.02
 TOLERANCE = 0.01  # of the update. Rounding alone can move the winner of a pooling window
 ROUNDING = 1e-5
 
@@ -33,7 +34,9 @@ def obstacle(config: RunConfig, architecture: Architecture, samples: Samples) ->
     """Why `train_mapped` cannot stand in for the plain loop, or nothing if it can."""
     weights = architecture.initial_weights(config.seed)
     # Adam would magnify rounding.
-    config = config.replace(optimizer="sgd", batch_size=BATCH, epochs=1, drop_last=False)
+    config = config.replace(
+        optimizer="sgd", learning_rate=RATE, batch_size=BATCH, epochs=1, drop_last=False
+    )
     previous = architecture.initial_weights(config.seed + 1) if config.algorithm == "moon" else None
     rows = np.random.default_rng(0).integers(len(samples), size=(len(SIZES), max(SIZES)))
     jobs = [

@@ -14,10 +14,9 @@ class TrackedDetector(Stateful):
     _cases: Saved[dict[int, Case]]
 
     def __init__(self, detector: Detector) -> None:
-        self.detector, self._cases, self._round = detector, {}, 0
+        self.detector, self._cases = detector, {}
 
     def inspect(self, round: int, updates: Sequence[Update]) -> list[Finding]:
-        self._round = round
         for node_id in [u.node_id for u in updates if u.node_id not in self._cases]:
             self._cases[node_id] = Case(node_id=node_id)
         cases = [self._cases[update.node_id] for update in updates]
@@ -37,8 +36,11 @@ class TrackedDetector(Stateful):
         return findings
 
     def assess(self, node_id: int) -> Assessment:
-        case = self._cases[node_id]
-        return case.dated(self.detector.assess(case), self._round)
+        return self.detector.assess(self._cases[node_id])
+
+    def assess_with_date(self, node_id: int, round: int) -> Assessment:
+        """A conviction's reason begins with the round in which it came."""
+        return self._cases[node_id].dated(self.assess(node_id), round)
 
     def forget(self, node_id: int) -> None:
         self._cases.pop(node_id, None)

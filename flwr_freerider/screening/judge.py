@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from logging import getLogger
 
 import numpy as np
@@ -58,7 +59,7 @@ class Judge:
                 raise
             getLogger("flwr").debug("The detector raised:", exc_info=error)
             return [Judged(one, unjudged=detector_failed(error)) for one in replies]
-        return list(map(self._judged, replies, updates, findings))
+        return list(map(partial(self._judged, round), replies, updates, findings))
 
     def _update(self, one: Read, sent: Weights, layout: Layout) -> Update:
         # To damp the marks of an earlier model would look like replay.
@@ -69,8 +70,8 @@ class Judge:
             one.node_id, sent, reply, examples, history=self.history, answered=one.answered
         )
 
-    def _judged(self, one: Read, update: Update, finding: Finding) -> Judged:
-        assessment = self.detector.assess(one.node_id)
+    def _judged(self, round: int, one: Read, update: Update, finding: Finding) -> Judged:
+        assessment = self.detector.assess_with_date(one.node_id, round)
         if one.node_id in self.trusted:
             finding = Finding(scores=finding.scores)
             if assessment.standing != Standing.WORKING:

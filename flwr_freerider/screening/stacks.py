@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 
-from flwr_freerider.detection.batches import in_threads, serial_blas
+from flwr_freerider.detection.batches import serial_blas
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.screening.aggregation import Aggregator
 from flwr_freerider.screening.sent import Mark
@@ -47,20 +48,22 @@ def averager() -> Aggregator[Average]:
 
 @serial_blas()
 def _average(offer: list[Decision]) -> Average:
-    usable = kept(offer)
-    whole, mended = defaultdict[Stack, dict[int, float]](dict), []
+    total = Average()
+    for part in _parts(kept(offer)):
+        total = _sum(total, part)
+    return total
+
+
+def _parts(usable: list[Decision]) -> Iterator[Average]:
+    """One for each stack, and for each mended reply. They come in turn, to spare memory."""
+    whole = defaultdict[Stack, dict[int, float]](dict)
     for decision, share in zip(usable, shares(usable).tolist(), strict=True):
         stack, row = decision.read.reply.source
         if decision.replacements:
-            mended.append((decision, share))
+            yield _mended_part(decision, share)
         else:
             whole[stack][row] = share
-    total = Average()
-    for part in in_threads(lambda stack: _part(stack, whole[stack]), list(whole)):
-        total = _sum(total, part)
-    for decision, share in mended:  # one at a time, since each is a copy
-        total = _sum(total, _mended_part(decision, share))
-    return total
+    yield from starmap(_part, whole.items())
 
 
 def _part(stack: Stack, shares: dict[int, float]) -> Average:

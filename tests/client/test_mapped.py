@@ -44,6 +44,15 @@ class Awkward(Net):
         return self.frozen(self.again(self.once(self.norm(x.tanh())).tanh())) * self.scale
 
 
+class Attending(Net):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(4, 2, 8, dropout=0, batch_first=True)
+
+    def features(self, x):
+        return self.layer(x.view(-1, 4, 4)).flatten(1)
+
+
 class Branching(Net):
     def features(self, x):
         return x if x.mean() > 0 else -x
@@ -91,7 +100,7 @@ def trainer(model, clients=40):
     return training_for(RunConfig(model=model, clients=clients), load_dataset("digits")).train
 
 
-@pytest.mark.parametrize("model", ["cnn-bn", f"{__name__}:Awkward"])
+@pytest.mark.parametrize("model", ["cnn-bn", f"{__name__}:Awkward", f"{__name__}:Attending"])
 def test_a_model_is_stacked_once_there_are_enough_clients(model, caplog):
     assert (trainer(model), trainer(model, clients=10)) == (train_mapped, train_each)
     assert not caplog.text
@@ -102,6 +111,8 @@ def test_a_model_is_stacked_once_there_are_enough_clients(model, caplog):
     [("Branching", "control flow"), ("WarmingUp", "came out differently"), ("wide", "too large")],
 )
 def test_another_trains_in_the_plain_loop_and_the_log_says_why_once(model, cause, caplog):
+    caplog.set_level("ERROR", "flwr")  # as the command line has it
+    caplog.set_level("WARNING", "flwr_freerider")
     federate(model=f"{__name__}:{model}", clients=24, samples_per_client=10, rounds=2)
     (line,) = [text for text in caplog.messages if "one at a time" in text]
     assert cause in line

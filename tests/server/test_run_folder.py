@@ -142,6 +142,18 @@ def test_a_snapshot_is_not_changed_by_later_rounds(options):
     assert all(pickle.dumps(snapshot) == then for snapshot, then in snapshots)
 
 
+def test_colluders_can_go_on_from_two_rounds_back(tmp_path):
+    """A kill can come when a round has trained and the one before is not yet on the disk."""
+    options = {"free_riders": 2, "attack": "advanced", "collude": True, "action": "monitor"}
+    start(tmp_path, rounds=3, **options)
+    checkpoint = (tmp_path / "checkpoint.npz").read_bytes()
+    unbroken = resume(tmp_path, rounds=5)
+    assert sorted(path.name for path in (tmp_path / "pool").iterdir()) == ["2", "3", "4", "5"]
+    (tmp_path / "checkpoint.npz").write_bytes(checkpoint)
+    resumed = resume(tmp_path)
+    assert all(np.array_equal(resumed.weights[k], v) for k, v in unbroken.weights.items())
+
+
 def test_a_full_disk_leaves_the_last_round_whole(tmp_path):
     start(tmp_path / "full")
     checkpoint = (tmp_path / "full" / "checkpoint.npz").read_bytes()
