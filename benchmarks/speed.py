@@ -115,7 +115,7 @@ def main() -> None:
     if "verdicts" in given.cases:
         configs = [small, small.replace(clients=200, free_riders=10, attack=MIXED)]
         headings = ["Clients", "Attacks", "Rounds", OURS, "flwr run .", "The same clients"]
-        named = [verdicts(config.replace(rounds=4)) for config in configs]
+        named = [verdicts(config) for config in configs]
         tables.append(Table("Who is named, with the same seed and options", headings, named))
     publish(given.out, "Speed", method, tables)
 
