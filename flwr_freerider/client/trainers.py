@@ -7,8 +7,6 @@ from logging import getLogger
 
 from flwr_freerider.algorithms import ALGORITHMS
 from flwr_freerider.client.job import Trainer
-from flwr_freerider.client.mapped import FEWEST_CLIENTS
-from flwr_freerider.client.mapping_trial import obstacle
 from flwr_freerider.config import RunConfig
 from flwr_freerider.task.models import Architecture
 from flwr_freerider.task.samples import Dataset
@@ -52,6 +50,10 @@ def training_for(config: RunConfig, dataset: Dataset) -> Training:
 
 
 def _mapped(config: RunConfig, dataset: Dataset) -> Training | None:
+    # A real node imports this module for each message, and never needs these.
+    from flwr_freerider.client.mapped import FEWEST_CLIENTS
+    from flwr_freerider.client.mapping_trial import obstacle
+
     name, (clients, examples) = ALGORITHMS[config.algorithm].mapped, MAPPED_LIMITS
     clients = min(clients, int(config.clients * config.fraction) // FEWEST_MAPPED_BATCHES)
     if not name or clients < FEWEST_CLIENTS:

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -14,26 +13,16 @@ from threadpoolctl import ThreadpoolController
 BATCH = 125  # rows: with fewer, threads spend their time waiting for Python's lock
 THREADS = min(4, os.cpu_count() or 1)
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 def in_batches(count: int, compute: Callable[[slice], np.ndarray]) -> np.ndarray:
     """Batches bound the memory of what lies between. They never depend on the number of cores."""
     if count <= BATCH:
         return compute(slice(count))
     batches = [slice(start, start + BATCH) for start in range(0, count, BATCH)]
-    return np.concatenate(in_threads(compute, batches))
-
-
-def in_threads(compute: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """For work that NumPy does without Python's lock."""
-    if len(items) < 2:
-        return [compute(item) for item in items]
     with ThreadPoolExecutor(THREADS) as pool:
         # Each thread gets the caller's `np.errstate`.
-        results = [pool.submit(copy_context().run, compute, item) for item in items]
-        return [result.result() for result in results]
+        results = [pool.submit(copy_context().run, compute, rows) for rows in batches]
+        return np.concatenate([result.result() for result in results])
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from rich import table
 from rich.console import Console
 
 from flwr_freerider.experiments import markup
-from flwr_freerider.server.scoring import Tally
+from flwr_freerider.report.scoring import Tally
 from flwr_freerider.storage import replacing
 from flwr_freerider.text import printable
 

@@ -22,9 +22,9 @@ from flwr_freerider.experiments import provenance
 from flwr_freerider.experiments.panel import Panel, Watcher
 from flwr_freerider.experiments.quirks import QuirkyTrainer
 from flwr_freerider.experiments.suspicion import suspicion
+from flwr_freerider.report.scoring import Tally
 from flwr_freerider.server.detectors import detector_and_checks
 from flwr_freerider.server.federation import MIN_EXAMPLES, Federation
-from flwr_freerider.server.scoring import Tally
 from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 from flwr_freerider.task.datasets import dataset_of
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.report import glossary
 from flwr_freerider.report.blind_spots import blind_spots, mostly_blind
+from flwr_freerider.report.scoring import Tally
 from flwr_freerider.report.view import SIMULATED_RIDING, RunView
 from flwr_freerider.text import counted, listed, natural, printable
 
@@ -54,10 +55,10 @@ def truth(view: RunView) -> list[str]:
     honest = f"Honest clients accused: {wronged:,}."
     if not riders:
         return [f"Nobody rode in this simulation. {honest}"]
-    scores = f"Recall {caught / riders:.3f}."
-    if accused := caught + wronged:
-        f1 = 2 * caught / (accused + riders)
-        scores = f"Precision {caught / accused:.3f}, recall {caught / riders:.3f}, F1 {f1:.3f}."
+    tally = Tally(caught, wronged, riders - caught)
+    scores = f"Recall {tally.recall:.3f}."
+    if caught + wronged:
+        scores = f"Precision {tally.precision:.3f}, recall {tally.recall:.3f}, F1 {tally.f1:.3f}."
     fates = f"{caught:,} convicted, {riders - caught - missed:,} unproven and {missed:,} missed"
     return [SIMULATED_RIDING, f"Of {counted(riders, 'rider')}: {fates}. {honest} {scores}"]
 

@@ -14,10 +14,10 @@ from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.baselines.wef import WefDefense
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.report.scoring import Tally
 from flwr_freerider.server.detectors import detector_and_checks
 from flwr_freerider.server.exchanges import Exchange, StackedNodes
 from flwr_freerider.server.sampling import SeededFedAvg
-from flwr_freerider.server.scoring import Tally
 from flwr_freerider.storage import FORMAT_VERSION, State
 from flwr_freerider.strategies.guard import FreeRiderGuard
 from flwr_freerider.strategies.records import to_weights
