@@ -12,6 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from flwr_freerider.client import moon
 from flwr_freerider.client.job import Job, Outcomes, largest_first
+from flwr_freerider.client.mapped_images import ChannelsLast
 from flwr_freerider.client.plain import smallest_batch, train_each
 from flwr_freerider.client.stacked_optimizers import OPTIMIZERS
 from flwr_freerider.task.devices import seeded
@@ -44,10 +45,11 @@ def _train(jobs: Sequence[Job]) -> Outcomes:
 
     def forward(tensors: Tensors, inputs: Tensor) -> list[Tensor]:
         """The logits and, for MOON, the representations."""
-        if contrasts is None:
-            return [functional_call(model, tensors, inputs)]
-        with moon.watch_representations(model) as seen:
-            return [functional_call(model, tensors, inputs), seen[-1]]
+        with ChannelsLast():
+            if contrasts is None:
+                return [functional_call(model, tensors, inputs)]
+            with moon.watch_representations(model) as seen:
+                return [functional_call(model, tensors, inputs), seen[-1]]
 
     losses, steps = np.zeros(len(jobs)), np.zeros(len(jobs))
     for clients, rows in _steps(jobs, smallest_batch(model)):

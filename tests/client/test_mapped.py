@@ -53,6 +53,20 @@ class Attending(Net):
         return self.layer(x.view(-1, 4, 4)).flatten(1)
 
 
+class Viewing(nn.Module):
+    """It flattens with `view`, and changes images in place."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(1, 6, 3, padding=1), nn.Conv2d(6, 4, 3, padding=1)
+        self.pool, self.head = nn.MaxPool2d(3, 2, padding=1), nn.Linear(16, 10)
+
+    def forward(self, x):
+        x = self.pool(self.first(x)).relu_()
+        x = nn.functional.avg_pool2d(self.second(x), kernel_size=2)
+        return self.head(x.view(len(x), -1))
+
+
 class Branching(Net):
     def features(self, x):
         return x if x.mean() > 0 else -x
@@ -77,6 +91,10 @@ def wide():
 def test_any_model_and_optimizer_match_the_plain_loop(model, optimizer):
     work = jobs(UNEVEN, model=model, optimizer=optimizer, epochs=2, learning_rate=0.005)
     assert_same_updates(work, train_mapped)
+
+
+def test_a_users_convolutions_and_pooling_match():
+    assert_same_updates(jobs(UNEVEN, model=f"{__name__}:Viewing"), train_mapped)
 
 
 def test_convolutions_with_batch_statistics_match():
