@@ -16,12 +16,13 @@ from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 SEEDS = range(70_000, 70_003)  # the default μ was chosen on seed 1
 WEIGHTS = (0, 0.01, 0.1, 1, 5)
 HONEST = RunConfig(free_riders=0, detector="none", rounds=60)
+SMALL_PAPER = PAPER.replace(
+    model="mlp", learning_rate=HONEST.learning_rate, samples_per_client=200, rounds=60
+)
 SETTINGS = {
     "Digits, two classes a client": HONEST.replace(partition="shards"),
     "Digits, Dirichlet 0.1": HONEST.replace(partition="dirichlet", dirichlet_alpha=0.1),
-    "The paper's split of MNIST, 200 examples a client": PAPER.replace(
-        model="mlp", learning_rate=HONEST.learning_rate, samples_per_client=200, rounds=60
-    ),
+    "The paper's split of MNIST, 200 examples a client": SMALL_PAPER,
     "Like MOON's authors'": HONEST.replace(
         partition="dirichlet",
         dirichlet_alpha=0.5,
@@ -37,8 +38,13 @@ SETTINGS = {
 
 
 def accuracies(setting: str, mu: float, seed: int, mnist: str) -> dict:
-    logging.getLogger("flwr").setLevel(logging.ERROR)
     config = SETTINGS[setting].replace(algorithm="moon" if mu else "sgd", mu=mu, seed=seed)
+    return play(config, mnist)
+
+
+def play(config: RunConfig, mnist: str) -> dict:
+    """The test accuracy in percent after each round."""
+    logging.getLogger("flwr").setLevel(logging.ERROR)
     config = config.replace(data_dir=mnist * (config.dataset != "digits"))
     federation = Federation(config)
     nodes = BuiltInNodes(BuiltInClients(config))
