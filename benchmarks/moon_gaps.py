@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks import runs
-from benchmarks.moon_weight import SEEDS, SMALL_PAPER, play
+from benchmarks.moon_weight import SEEDS, SMALL_PAPER, compared, last_quarter, play
 from flwr_freerider.experiments import published
 from flwr_freerider.experiments.moon import PAPER
 from flwr_freerider.experiments.tables import Table, publish
@@ -35,10 +35,7 @@ def _variants(curves: dict[tuple, list[float]]) -> Table:
     rows = []
     for variant in VARIANTS:
         both = np.array([[curves[variant, name, seed] for seed in SEEDS] for name in ALGORITHMS])
-        plain, moon = both[..., -SMALL_PAPER.rounds // 4 :].mean(axis=-1)
-        change = moon - plain
-        spread = f"{change.mean():+.2f} ({change.min():+.2f} to {change.max():+.2f})"
-        rows.append([variant, f"{plain.mean():.2f}", spread])
+        rows.append([variant, *compared(last_quarter(both))])
     return Table("MOON's change in points: mean (and range)", ["", "Plain SGD", "μ 1"], rows)
 
 

@@ -54,18 +54,27 @@ def play(config: RunConfig, mnist: str) -> dict:
     return {"accuracy": [round(100 * row["accuracy"], 2) for row in federation.history]}
 
 
+def last_quarter(curves: np.ndarray) -> np.ndarray:
+    return curves[..., -curves.shape[-1] // 4 :]
+
+
+def compared(late: np.ndarray) -> list[str]:
+    """Plain SGD's accuracy, then each other run's change. The axes are run, seed and round."""
+    plain, *others = late.mean(axis=-1)
+    changes = [own - plain for own in others]
+    cells = [f"{one.mean():+.2f} ({one.min():+.2f} to {one.max():+.2f})" for one in changes]
+    return [f"{plain.mean():.2f}", *cells]
+
+
 def main() -> None:
     given = runs.mnist_parser(__doc__, "moon-weight").parse_args()
     jobs = list(product(SETTINGS, WEIGHTS, SEEDS))
     done = iter(runs.run_all(partial(accuracies, mnist=given.mnist), jobs, given))
     ends, falls = [], []
-    for setting, config in SETTINGS.items():
+    for setting in SETTINGS:
         curves = np.array([[next(done)["accuracy"] for _ in SEEDS] for _ in WEIGHTS])
-        late = curves[..., -config.rounds // 4 :]
-        plain, *others = late.mean(axis=-1)
-        changes = [own - plain for own in others]
-        cells = [f"{one.mean():+.2f} ({one.min():+.2f} to {one.max():+.2f})" for one in changes]
-        ends.append([setting, f"{plain.mean():.2f}", *cells])
+        late = last_quarter(curves)
+        ends.append([setting, *compared(late)])
         falls.append([setting, *(f"{-np.diff(own).min():.1f}" for own in late)])
     method = (
         f"Test accuracy in percent over the last quarter of the rounds, on {len(SEEDS)} seeds. The "
