@@ -1,6 +1,5 @@
 """What each check, and each test within one, earns: the same rounds, judged with it and without."""
 
-import math
 import tempfile
 from contextlib import nullcontext
 from functools import partial
@@ -25,10 +24,8 @@ MODELS = {  # and their rounds
 # What is left out: a check by its name, or a test by what is put in its place
 PARTS = {
     "nothing": None,
-    "watermark": None,
-    "watermark: older marks": ("watermark.CERTAIN", math.inf),
+    "replay": None,
     "copied: constants": ("copied.constants", lambda *_: ()),
-    "copied: global steps": ("copied.global_steps", lambda *_: ()),
     "copied: own updates": ("copied.own_updates", lambda *_: ()),
     "copied: twins": ("copied.twins", lambda *_: ()),
     "unstructured: random weights": ("unstructured.random_weights.find", lambda *_: ()),
@@ -40,7 +37,7 @@ PARTS = {
     "work: alignment": ("work.alignment.find", lambda *_: ()),
     "delta-dagmm": None,
 }
-COUNTS = ("convicted", "unproven", "flagged")
+COUNTS = ("named", "unproven", "flagged")
 
 
 class OlderStep(Rider):
@@ -79,7 +76,7 @@ def watch(model: str, attack: str, seed: int) -> dict:
 
     def counts(watcher, nodes):
         return {
-            "convicted": len(watcher.having(Standing.CONVICTED)[-1] & nodes),
+            "named": len(watcher.named()[-1] & nodes),
             "unproven": len(watcher.having(Standing.UNPROVEN)[-1] & nodes),
             "flagged": sum(len(flagged & nodes) for flagged in watcher.flagged),
         }
@@ -94,7 +91,7 @@ def watch(model: str, attack: str, seed: int) -> dict:
 def row(part: str, results: list[dict]) -> list[object]:
     def named(result: dict, part: str) -> tuple[int, int]:
         own = result["riders"][part]
-        return own["convicted"], own["convicted"] + own["unproven"]
+        return own["named"], own["named"] + own["unproven"]
 
     lost = {one["job"][1] for one in results if named(one, part) < named(one, "nothing")}
     totals = product(("riders", "honest"), COUNTS)
@@ -113,10 +110,10 @@ def main() -> None:
         f"{len(ridden)} federations of {CLIENTS} clients with {RIDERS} riders each, on a "
         f"scikit-learn MLP and a linear model, and one honest federation of each of {len(honest)} "
         f"families: {riders} riders and {CLIENTS * len(jobs) - riders} honest clients. Every "
-        "variant judges the same rounds, and only the whole detector acts and asks."
+        "variant judges the same rounds, and only the whole detector acts."
     )
-    headings = ["Left out", "Riders convicted", "Unproven", "Replies flagged"]
-    headings += ["Honest convicted", "Unproven", "Replies flagged", "Attacks that fare better"]
+    headings = ["Left out", "Riders named", "Unproven", "Replies flagged"]
+    headings += ["Honest named", "Unproven", "Replies flagged", "Attacks that fare better"]
     table = Table("Without each part", headings, [row(part, results) for part in PARTS])
     publish(given.out, "Ablation", method, [table])
 

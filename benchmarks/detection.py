@@ -99,8 +99,8 @@ def delta_dagmm() -> Iterator[Case]:
 PARTS: dict[str, Callable[[], Iterator[Case]]] = {
     part.__name__: part for part in (attacks, habits, informed, honest, privacy, delta_dagmm)
 }
-HEADINGS = ["", "Runs", "Riders", "Convicted", "Rounds to convict: mean, most", "Unproven", "Idle"]
-HEADINGS += ["Honest", "Convicted", "Unproven", "Honest replies flagged"]
+HEADINGS = ["", "Runs", "Riders", "Named", "Turns to name: mean, most", "Unproven", "Idle"]
+HEADINGS += ["Honest", "Named", "Unproven", "Honest replies flagged"]
 
 
 def trial_of(options: dict[str, Any], seed: int, folders: dict[str, str]) -> Trial:

@@ -1,17 +1,21 @@
-"""The standing trial: does the guard, with its default options, convict an honest client?"""
+"""The standing trial: does the guard, with its default options, accuse an honest client?"""
 
 from collections import Counter
+from collections.abc import Callable
 
+from flwr.app import ArrayRecord, Context, Message
 from scipy.stats import beta
 
 from benchmarks import runs
 from benchmarks.strangers.project import FAMILIES, HABITS, HELD_OUT, TUNED_ON, Project
 from flwr_freerider.detection.reasons import Excuse
+from flwr_freerider.detection.rounding import is_rounded
 from flwr_freerider.experiments.tables import Table, publish
+from flwr_freerider.strategies.records import to_weights
 
 FIRST_SEED = 3_000_000  # nothing was tuned on these
 WIDE = "PyTorch, a million weights"
-COUNTS = ("clients", "convicted", "lifted", "replies", "flagged")
+COUNTS = ("clients", "convicted", "named", "silent", "replies", "flagged")
 STANDINGS = ("working", "idle", "unproven")
 STRIKES = 3  # that convict at the default rate
 HEADINGS = ["", "Federations", *(key.capitalize() for key in COUNTS + STANDINGS)]
@@ -19,22 +23,37 @@ HEADINGS = ["", "Federations", *(key.capitalize() for key in COUNTS + STANDINGS)
 
 def judge(family: str, seed: int, crowd: bool) -> dict:
     project = Project.draw(seed, crowd)
-    report, _ = project.run(FAMILIES[family])
+    senders = set()
+
+    def note_senders(message: Message, context: Context, call_next: Callable) -> Message:
+        reply = call_next(message, context)
+        if reply.has_content() and _differs(message.content["arrays"], reply.content["arrays"]):
+            senders.add(context.node_id)
+        return reply
+
+    report, _ = project.run(FAMILIES[family], [note_senders])
     entries = [entry for entry in report.entries() if entry.scores]
     uses = Counter((entry.excuse, entry.node_id) for entry in entries if entry.excuse)
     return {
         "early_stopping": project.keep_best,
         "clients": len({entry.node_id for entry in entries}),
-        "convicted": len(report.free_riders),
-        "lifted": len({entry.node_id for entry in entries if entry.convicted} - report.free_riders),
+        "convicted": len({entry.node_id for entry in entries if entry.convicted}),
+        "named": len(report.free_riders & senders),
+        "silent": len(report.free_riders - senders),
         "replies": len(entries),
         "flagged": sum(entry.flagged for entry in entries),
         "standings": Counter(report.standings.values()),
         "excused": Counter(entry.excuse for entry in entries if entry.excuse),
         "shielded": Counter(excuse for (excuse, _), times in uses.items() if times >= STRIKES),
-        "verdicts": list(report.verdicts.values()),
+        "verdicts": [report.verdicts[node] for node in report.free_riders & senders],
         "failures": [note for note in report.notes if "failed with" in note or "a bug" in note],
     }
+
+
+def _differs(sent: ArrayRecord, reply: ArrayRecord) -> bool:
+    """Whether a site has sent an update: any change but the rounding of its numbers."""
+    pairs = zip(to_weights(sent).values(), to_weights(reply).values(), strict=True)
+    return not all(is_rounded(old, new) for old, new in pairs)
 
 
 def row(label: str, results: list[dict]) -> list[object]:
@@ -74,7 +93,8 @@ def main() -> None:
         f"or 100 clients and 6 to 40 rounds. At 95% confidence, at most "
         f"{upper_bound(wrong, clients)} honest clients is convicted, were they independent, and "
         f"at most {upper_bound(spoiled, len(results))} federations has a false conviction. "
-        "Lifted counts those that were convicted for silence, and then trained or answered. "
+        "Convicted counts those that ever were. Named counts those in `free_riders` at the end "
+        "that had sent an update, and Silent those that had sent none. "
         f"A check failed in {sum(bool(one['failures']) for one in results)} federations."
     )
     habits = [

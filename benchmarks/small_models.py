@@ -8,7 +8,7 @@ from benchmarks import runs
 from benchmarks.detection import UNINFORMED
 from benchmarks.strangers import scikit
 from benchmarks.strangers.project import Project
-from flwr_freerider import free_rider_mod
+from flwr_freerider import Event, RoundJudged, free_rider_mod
 from flwr_freerider.experiments.tables import Table, publish
 
 FIRST_SEED = 2_000_000  # nothing was tuned on these
@@ -23,11 +23,18 @@ MODELS = {
 def judge(model: str, attack: str, seed: int) -> dict:
     project = Project(seed, CLIENTS, ROUNDS, examples=150, inequality=0.3, skew=seed % 2)
     rider = free_rider_mod(attack, partitions=[0], seed=seed)
-    report, partitions = project.run(MODELS[model], [rider])
-    convictions = [entry for entry in report.entries() if entry.convicted]
+    named_in = []
+
+    def note(event: Event) -> None:
+        if isinstance(event, RoundJudged) and event.counts["free-riders"]:
+            named_in.append(event.round)
+
+    report, partitions = project.run(MODELS[model], [rider], on_event=note)
+    (node,) = (node for node, partition in partitions.items() if partition == 0)
+    convicted = {entry.node_id for entry in report.entries() if entry.convicted}
     return {
-        "round": min((e.round for e in convictions if partitions[e.node_id] == 0), default=0),
-        "wronged": len({entry.node_id for entry in convictions if partitions[entry.node_id]}),
+        "round": named_in[0] if node in report.free_riders else 0,
+        "wronged": len((convicted | report.free_riders) - {node}),
     }
 
 
@@ -54,9 +61,9 @@ def main() -> None:
     method = (
         f"scikit-learn, with its settings and the table drawn from each seed. One rider among "
         f"{CLIENTS} clients, {ROUNDS} rounds, and uneven labels on every second seed. Cells give "
-        "the riders convicted, and the median round of that."
+        "the riders named, and the median round of that."
     )
-    table = Table("Riders convicted", ["Attack", *MODELS], [*rows, ["Honest convicted", *wronged]])
+    table = Table("Riders named", ["Attack", *MODELS], [*rows, ["Honest named", *wronged]])
     publish(given.out, "Small models", method, [table])
 
 

@@ -78,7 +78,6 @@ class RunConfig(BaseModel):
     false_accusation_rate: float = Field(
         1e-4, gt=0, lt=1, description="tolerated chance of accusing an honest client in a run"
     )
-    watermark: bool = Field(True, description="mark the model, and ask silent clients")
     noisy_clients: bool = Field(False, description="honest clients add privacy noise")
     require_work: bool = Field(False, description="treat idle and unproven clients as free riders")
     drill: bool = Field(False, description="play decoy riders, to see what the guard would catch")
@@ -88,7 +87,10 @@ class RunConfig(BaseModel):
     output_layer: str = Field("", description="the array that Delta-DAGMM reads; empty finds it")
 
     seed: int = Field(
-        0, ge=0, lt=2**63, description="fixes the shares, model, riders and watermark"
+        0,
+        ge=0,
+        lt=2**63,
+        description="fixes the shares, model, riders and the weights that are checked",
     )
     device: Literal["cpu", "cuda"] = Field("cpu", description="where clients train")
     out: str = Field("", description="run folder; empty makes a new one under runs/")

@@ -14,7 +14,7 @@ import numpy as np
 
 from flwr_freerider.errors import FreeRiderError
 
-FORMAT_VERSION, OLDEST_VERSION = 3, 1
+FORMAT_VERSION, OLDEST_VERSION = 4, 1
 LARGEST_INLINE = 4096  # bytes; an entry of its own for each client's array would be slow
 State = dict[str, Any]
 Migration = Callable[[State, int], State]  # from a state and its version, to this version's

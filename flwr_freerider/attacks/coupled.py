@@ -27,7 +27,7 @@ class Coupled(Rider):
         for key, step in view.step().items():
             matrix = as_matrix(step).astype(float)
             forged = self.matrix(matrix, coefficients, depth)
-            # With none of the step it returns no marks, and with something new it is no remix.
+            # With none of the step it is no replay, and with something new it is no remix.
             forged -= matrix * np.vdot(forged, matrix) / (np.vdot(matrix, matrix) or 1)
             novel = Shaped().low_rank(matrix, view.rng)
             forged += NOVELTY * novel * rms(forged) / rms(novel)
@@ -55,7 +55,7 @@ class Rescaled(Coupled):
 
 
 class Bent(Coupled):
-    """A non-linear function of the step's leading directions, which hold little of the marks."""
+    """A non-linear function of the step's leading directions."""
 
     def matrix(self, step: np.ndarray, coefficients: np.ndarray, depth: int) -> np.ndarray:
         left, strengths, right = np.linalg.svd(step, full_matrices=False)

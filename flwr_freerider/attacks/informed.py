@@ -34,7 +34,7 @@ class Informed(Rider):
 
 
 class Cleaned(Informed):
-    """The step's leading singular directions, which hold little of a watermark."""
+    """The step's leading singular directions, which no blend of steps gives."""
 
     def matrix(self, step: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         left, strengths, right = np.linalg.svd(step, full_matrices=False)
@@ -42,7 +42,7 @@ class Cleaned(Informed):
 
 
 class Shaped(Informed):
-    """A sum of random outer products: noise with a trained look, and no watermark in it."""
+    """A sum of random outer products: noise with a trained look."""
 
     def matrix(self, step: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.low_rank(step, rng)
@@ -52,7 +52,7 @@ class Shaped(Informed):
 class Mimic(Informed):
     """Noise with the step's own row and column covariance, plus a little from outside it.
 
-    Its sign is random, so it does not lean on the watermark, yet it lies where real updates lie.
+    Its sign is random, so it is no replay, yet it lies where real updates lie.
     """
 
     outside: float = 0.2

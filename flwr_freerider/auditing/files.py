@@ -10,7 +10,6 @@ import numpy as np
 import safetensors
 
 from flwr_freerider.auditing.limits import Allowance
-from flwr_freerider.auditing.precision import from_bfloat16
 from flwr_freerider.auditing.torch_files import read_torch
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.errors import FreeRiderError
@@ -72,7 +71,7 @@ def _npz(path: Path) -> Weights:
             if not isinstance(array, np.ndarray):
                 raise ValueError("it is an archive of something other than NumPy arrays")
             if array.dtype == "V2":  # as NumPy saves the bfloat16 of JAX and ml_dtypes
-                weights[key] = from_bfloat16(array)
+                weights[key] = _from_bfloat16(array)
             elif array.dtype.kind in "buifc":
                 weights[key] = array
             elif array.size > 1:
@@ -88,9 +87,14 @@ def _safetensors(path: Path) -> Weights:
 def _numbers(dtype: str, data: bytes) -> np.ndarray:
     """The library's own reader for NumPy refuses bfloat16."""
     if dtype == "BF16":
-        return from_bfloat16(np.frombuffer(data, "<u2"))
+        return _from_bfloat16(np.frombuffer(data, "<u2"))
     if dtype == "BOOL":
         return np.frombuffer(data, bool)
     if dtype[0] not in KINDS or not dtype[1:].isdecimal():
         raise ValueError(f"its type {dtype} is not supported")
     return np.frombuffer(data, f"<{KINDS[dtype[0]]}{int(dtype[1:]) // 8}")
+
+
+def _from_bfloat16(data: np.ndarray) -> np.ndarray:
+    """NumPy has no such type. It is the upper half of a float32."""
+    return np.asarray(data.view("<u2").astype(np.uint32) << 16).view(np.float32)

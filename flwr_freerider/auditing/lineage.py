@@ -11,13 +11,13 @@ from enum import Enum
 
 import numpy as np
 
-from flwr_freerider.auditing.precision import is_same_model
+from flwr_freerider.detection.rounding import is_rounded
 from flwr_freerider.detection.weights import Weights, weight_matrices
-from flwr_freerider.screening.sent import LARGEST_NORM, length, sample
+from flwr_freerider.screening.sent import LARGEST_NORM, norm_of, sample
 
 ROUNDS_KEPT, LAYERS_READ = 4, 8
-ROUNDING = 1e-6  # of a model's length
-EXACT = 1e-3  # of a step's length
+ROUNDING = 1e-6  # of a model's norm
+EXACT = 1e-3  # of a step's norm
 
 
 class Fault(Enum):
@@ -38,7 +38,7 @@ class Sketch:
 
     @classmethod
     def of(cls, model: Weights, replies: list[Weights]) -> "Sketch":
-        keys = [key for key in weight_matrices(model) if length(model[key]) < LARGEST_NORM]
+        keys = [key for key in weight_matrices(model) if norm_of(model[key]) < LARGEST_NORM]
         keys = sorted(key for key in keys if 2 * sum(key in one for one in replies) > len(replies))
         keys = keys[:: 1 + len(keys) // LAYERS_READ]
         first, *rows = (
@@ -46,7 +46,7 @@ class Sketch:
             for one in [model, *replies]
             if all(key in one and one[key].shape == model[key].shape for key in keys)
         )
-        rows = [row for row in rows if length(row) < LARGEST_NORM]
+        rows = [row for row in rows if norm_of(row) < LARGEST_NORM]
         return cls(first, np.reshape(rows, (len(rows), len(first))))
 
     @property
@@ -70,9 +70,9 @@ class Lineage:
         if not earlier:
             return Fault.AHEAD if _is_average(now) else None
         last, *older = earlier
-        step, rounding = length(now.model - last.model), ROUNDING * length(now.model)
+        step, rounding = norm_of(now.model - last.model), ROUNDING * norm_of(now.model)
         if step <= rounding:
-            has_settled = length(last.centre - now.model) <= 10 * rounding or _is_average(last)
+            has_settled = norm_of(last.centre - now.model) <= 10 * rounding or _is_average(last)
             return None if has_settled else Fault.REPEATED
         if is_repeated:
             return Fault.REPEATED
@@ -86,10 +86,10 @@ class Lineage:
         is_older = min(others, default=np.inf) < min(rounding, EXACT * step, own / 100)
         if is_older or _was_echoed(now.model, last):
             return Fault.STALE
-        if _is_average(now) and 20 * step > length(now.replies[0] - now.model):
+        if _is_average(now) and 20 * step > norm_of(now.replies[0] - now.model):
             return Fault.AHEAD
         # The model jumped, and the replies stayed where they were.
-        gap, moved = length(now.centre - now.model), length(now.centre - last.centre)
+        gap, moved = norm_of(now.centre - now.model), norm_of(now.centre - last.centre)
         return Fault.STRAY if min(own, gap) > step / 2 > max(4 * moved, gap / 4) else None
 
 
@@ -102,7 +102,7 @@ def _unexplained(step: np.ndarray, updates: np.ndarray, momentum: list[np.ndarra
     rows = updates if along.all() else updates[~along]
     mixes = rows if len(rows) < len(step) / 2 else [rows.mean(axis=0)]
     bases = (np.array([*one, *momentum]).T for one in (mixes, [np.median(rows, axis=0)]))
-    return min(length(step - basis @ np.linalg.lstsq(basis, step)[0]) for basis in bases)
+    return min(norm_of(step - basis @ np.linalg.lstsq(basis, step)[0]) for basis in bases)
 
 
 def _was_echoed(model: np.ndarray, last: Sketch) -> bool:
@@ -110,17 +110,19 @@ def _was_echoed(model: np.ndarray, last: Sketch) -> bool:
 
     A server that adopts one reply, as Krum does, takes one from the middle of the rest.
     """
-    same = np.array([is_same_model({"": model}, {"": reply}) for reply in last.replies])
+    same = np.array(
+        [is_rounded(model, reply) or is_rounded(reply, model) for reply in last.replies]
+    )
     step, rest = model - last.model, last.replies[~same] - model
     if not same.any() or len(rest) < 3 or (rest @ step).min() <= 0:
         return False
     onward = np.median(rest, axis=0)
-    return bool(onward @ step > 0.3 * length(onward) * length(step))
+    return bool(onward @ step > 0.3 * norm_of(onward) * norm_of(step))
 
 
 def _is_average(round: Sketch) -> bool:
     """Whether the updates cancel under some weighting, as only a converged run's do."""
-    updates = np.array([row / length(row) for row in round.replies - round.model if row.any()])
+    updates = np.array([row / norm_of(row) for row in round.replies - round.model if row.any()])
     if not 1 < len(updates) < updates.shape[-1] / 2:
         return False
     strengths, mixes = np.linalg.eigh(updates @ updates.T)

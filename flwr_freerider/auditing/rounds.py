@@ -13,10 +13,9 @@ from flwr_freerider.auditing.archive import Archive, StoredRound
 from flwr_freerider.auditing.files import read_weights
 from flwr_freerider.auditing.limits import Allowance
 from flwr_freerider.auditing.lineage import Fault, Lineage, Sketch
-from flwr_freerider.auditing.precision import is_same_model
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.checks.base import Check
-from flwr_freerider.detection.reasons import BlindSpot
+from flwr_freerider.detection.rounding import is_rounded
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.drill.play import screen_for
 from flwr_freerider.errors import FreeRiderError
@@ -28,15 +27,11 @@ from flwr_freerider.screening.decoders import Decoder
 from flwr_freerider.screening.nodes import id_for
 from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.screen import Screen
-from flwr_freerider.screening.sent import Payload, Request
+from flwr_freerider.screening.sent import Request
 from flwr_freerider.screening.stages import UNWEIGHTED, Received
 from flwr_freerider.strategies.records import to_record
 from flwr_freerider.text import in_rounds
 
-NO_WATERMARK = (
-    "Stored rounds have no watermark, so a client that replays the global step is not convicted "
-    "for that, and at most ends unproven."
-)
 NOT_JUDGED = (
     "Nobody was judged {}, where the global model {}. It may not be the model that was sent."
 )
@@ -49,6 +44,8 @@ def audit(
     *,
     detector: str | Detector = "default",
     false_accusation_rate: float = 1e-4,
+    noisy_clients: bool = False,
+    min_examples: int | None = None,
     require_work: bool = False,
     checks: Sequence[Check] = (),
     decode: Decoder | None = None,
@@ -85,9 +82,10 @@ def audit(
         ['west']
     """
     options = Options.parse(
-        watermark=False,
         detector=detector,
         false_accusation_rate=false_accusation_rate,
+        noisy_clients=noisy_clients,
+        min_examples=min_examples,
         require_work=require_work,
         checks=checks,
         decode=decode,
@@ -116,8 +114,6 @@ def audit(
         numbers = [number for number in faults if faults[number] is fault]
         notes.append(NOT_JUDGED.format(in_rounds(numbers), fault.value))
     report = screen.report()
-    if any(tally.reason == BlindSpot.NO_WATERMARK for tally in report.checks.values()):
-        notes.append(NO_WATERMARK)
     config = {key: value for key, value in report.config.items() if key != "action"}
     all_notes = {**report.notes, **{note: [] for note in notes}}
     run_name = Path(folder).resolve().name
@@ -129,8 +125,9 @@ def _read(stored: StoredRound, *, as_weights: bool) -> tuple[Weights, dict[str, 
     allowance = Allowance.beside(sum(array.nbytes for array in model.values()))
     for name, shards in stored.replies.items():
         reply = _keyed_like(model, read_weights(*shards, allowance=allowance))
-        # Or the rounding of an echo would pass for its update.
-        if as_weights and is_same_model(model, reply):
+        # The global model may be stored with fewer digits than the echoes of it.
+        keys = model.keys() & reply.keys()
+        if as_weights and all(is_rounded(reply[key], model[key]) for key in keys):
             reply = {key: model.get(key, array) for key, array in reply.items()}
         replies[name] = reply
     return model, replies
@@ -171,8 +168,8 @@ def _play(
         count = archive.examples.get(name, UNWEIGHTED)
         replies.append(Received(shards[0], id_for(name), _tensors(weights.pop(name)), count))
         screen.recorder.names[id_for(name)] = name
-    payload = Payload(_tensors(model))
-    screen.send("train", stored.number, [Request(reply.node_id, payload) for reply in replies])
+    sent = _tensors(model)
+    screen.send("train", stored.number, [Request(reply.node_id, sent) for reply in replies])
     screen.train(replies, NO_STRATEGY)
 
 

@@ -9,13 +9,12 @@ from flwr.app import ConfigRecord, Context, Message, MetricRecord, RecordDict, U
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
+from flwr_freerider.client.node import Stack
 from flwr_freerider.config import RunConfig
-from flwr_freerider.detection.baselines.wef import REPORT
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.screening.stacks import Stack
 from flwr_freerider.strategies.records import to_record
 from flwr_freerider.task.encoding import PrivateError
-from flwr_freerider.task.orders import Orders
+from flwr_freerider.task.orders import REPORT, Orders
 from flwr_freerider.task.saved import SavedTask
 
 app = ClientApp()

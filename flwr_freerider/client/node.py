@@ -13,11 +13,11 @@ from flwr_freerider.algorithms import ALGORITHMS
 from flwr_freerider.attacks import attack_named
 from flwr_freerider.attacks.shirking import Means, OtherData
 from flwr_freerider.client.job import Job, Outcome, Outcomes, Trainer
+from flwr_freerider.client.plain import moved
 from flwr_freerider.client.riders.plan import Plan, is_riding
 from flwr_freerider.config import RunConfig
-from flwr_freerider.detection.baselines.wef import moved
+from flwr_freerider.detection.weights import Weights
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.screening.stacks import Stack
 from flwr_freerider.strategies.records import to_record, to_weights
 from flwr_freerider.task.models import Architecture, accuracy, input_slopes, output_layer
 from flwr_freerider.task.orders import COUNT, Orders
@@ -133,6 +133,16 @@ class Turn(NamedTuple):
     node: Node
     orders: Orders
     state: RecordDict
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Several nodes' replies. Every array has a row for each node."""
+
+    nodes: list[int]
+    weights: Weights
+    metrics: dict[str, np.ndarray]
+    reports: list[np.ndarray]  # for WEF-Defense, if it asked
 
 
 def answer(turns: Mapping[int, Turn], train: Trainer) -> list[Stack]:

@@ -12,7 +12,6 @@ from flwr_freerider.client import moon
 from flwr_freerider.client.cuda_graphs import Replayed
 from flwr_freerider.client.job import Job, Outcome, Outcomes
 from flwr_freerider.config import RunConfig
-from flwr_freerider.detection.baselines.wef import moved
 from flwr_freerider.task.devices import exact, inputs_on, seeded
 from flwr_freerider.task.models import MODELS, output_layer, weights_of
 
@@ -93,3 +92,13 @@ def _optimizer(model: nn.Module, config: RunConfig) -> torch.optim.Optimizer:
         return torch.optim.Adam(model.parameters(), config.learning_rate, capturable=capturable)
     momentum = MOMENTUM if config.optimizer == "momentum" else 0
     return torch.optim.SGD(model.parameters(), config.learning_rate, momentum)
+
+
+def moved(change: np.ndarray) -> np.ndarray:
+    """One local epoch's part of the WEF matrix: the weights that changed by more than the mean.
+
+    >>> moved(np.array([[0.1, -0.5], [0.0, 0.2]])).tolist()
+    [[False, True], [False, False]]
+    """
+    size = np.abs(change)
+    return np.asarray(size > size.mean(axis=(-2, -1), keepdims=True))

@@ -42,8 +42,6 @@ class Update:
     memory: State = field(default_factory=dict)
     history: History = field(default_factory=History)  # the models sent lately
     round: int = 0
-    # If it was sent a damaged model: whether it did not just return that. It is shown as an echo.
-    answered: bool | None = None
 
     def delta(self, key: str) -> np.ndarray:
         """The reply minus what was sent, in at least single precision."""
@@ -149,8 +147,6 @@ class Detector(ABC):
         >>> guard = FreeRiderGuard(detector=Unmoved())
     """
 
-    uses_watermark = False
-
     @abstractmethod
     def inspect(self, updates: Sequence[Update]) -> list[Finding]:
         """One finding for each of a round's updates, in order. There is at least one."""
@@ -167,10 +163,6 @@ class Detector(ABC):
         return (
             Assessment(Standing.CONVICTED, verdict) if verdict else Assessment(reason=NOTHING_FOUND)
         )
-
-    def ask(self, node_id: int) -> int | None:
-        """The number of the damaged model to send this client now, or None for the true one."""
-        return None
 
     def forget(self, node_id: int) -> None:  # noqa: B027
         """Drop what is kept on a pardoned client outside its `memory`."""

@@ -24,6 +24,5 @@ def chi_squared_z(terms: np.ndarray) -> float:
     return float((np.cbrt(terms.mean()) - 1 + variance) / math.sqrt(variance))
 
 
-# Noise that passes one of the first three is taken for training, which delays a rider's conviction.
+# Noise that passes one of these is taken for training, which delays a rider's conviction.
 HINTED, LIKELY, SURE = z_for(1 / 40), z_for(1 / 750), z_for(1 / 4000)
-CERTAIN = z_for(1e-9)  # training that passes this one is taken for replay

@@ -14,7 +14,7 @@ import numpy as np
 from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.batches import in_batches
 from flwr_freerider.detection.chance import SURE
-from flwr_freerider.detection.geometry import length, ratio, rows_of
+from flwr_freerider.detection.geometry import norm, ratio, rows_of
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.weights import as_matrix
 
@@ -44,7 +44,7 @@ class Coherence:
         return self.error < COARSEST_ERROR
 
     @property
-    def white(self) -> np.ndarray:
+    def noise_like(self) -> np.ndarray:
         return np.asarray(self.measurable & ~self.trained & (self.value < 2 / 3 * WITNESS))
 
 
@@ -55,7 +55,7 @@ def coherence(layer: Layer, updates: Sequence[Update]) -> Coherence:
     found = measure(delta[:, :, :columns], sent[:, :, :columns])
     unsure = np.flatnonzero(~(found.value > np.maximum(2 * WITNESS, 8 * found.error)))
     if columns < layer.shape[1] and len(unsure):
-        full = in_batches(len(unsure), lambda at: _measure(delta[unsure[at]], sent[unsure[at]]))
+        full = in_batches(len(unsure), lambda at: _measure_unpruned(layer, unsure[at]))
         found.value[unsure], found.error[unsure] = full.T
     # A sparse update is measured again on far more of the layer than the probe holds.
     sparse = (layer.density > SPARSEST) & (layer.density < 0.5)
@@ -70,6 +70,10 @@ def coherence(layer: Layer, updates: Sequence[Update]) -> Coherence:
 def measure(delta: np.ndarray, sent: np.ndarray) -> Coherence:
     """Both hold a matrix for each client."""
     return Coherence(*in_batches(len(delta), lambda rows: _measure(delta[rows], sent[rows])).T)
+
+
+def _measure_unpruned(layer: Layer, rows: np.ndarray) -> np.ndarray:
+    return _measure(layer.unpruned(rows), layer.sent[rows].reshape(-1, *layer.shape))
 
 
 def _measure(delta: np.ndarray, sent: np.ndarray) -> np.ndarray:
@@ -110,7 +114,7 @@ def _own_part(delta: np.ndarray, sent: np.ndarray) -> np.ndarray:
     update, model = centred(delta), centred(sent)
     model *= ratio(np.vecdot(update, model), np.vecdot(model, model)).astype(np.float32)[:, None]
     update -= model
-    update *= ratio(update.shape[1] ** 0.5, length(update)).astype(np.float32)[:, None]
+    update *= ratio(update.shape[1] ** 0.5, norm(update)).astype(np.float32)[:, None]
     return np.asarray(update)
 
 

@@ -8,15 +8,14 @@ from flwr_freerider.detection.base import Case, Detector, Finding, Update
 from flwr_freerider.detection.batches import serial_blas
 from flwr_freerider.detection.checks.base import BuiltInCheck, Check, UsersCheck, recall
 from flwr_freerider.detection.checks.copied import Copied
+from flwr_freerider.detection.checks.replay import Replay
 from flwr_freerider.detection.checks.silence import Silence
 from flwr_freerider.detection.checks.unstructured import Unstructured
 from flwr_freerider.detection.checks.unusual import Unusual
-from flwr_freerider.detection.checks.watermark import Watermark
 from flwr_freerider.detection.checks.work import EvidenceOfWork
-from flwr_freerider.detection.damage import FEWEST_QUESTIONS
 from flwr_freerider.detection.evidence import Abstain, Failure
-from flwr_freerider.detection.ledger import Ledger, Record, strikes_needed
-from flwr_freerider.detection.reasons import TOO_SMALL
+from flwr_freerider.detection.ledger import ClientRecord, Ledger
+from flwr_freerider.detection.reasons import TOO_SMALL, abstained
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.standing import Assessment
 from flwr_freerider.detection.work_record import FEWEST_PEERS
@@ -36,20 +35,17 @@ class Settings:
 
 
 class DefaultDetector(Stateful, Detector):
-    """docs/detection.md explains each check, and what bounds its false accusations."""
+    """docs/detection.md explains each check, and how often it accuses falsely."""
 
-    uses_watermark = True
     _ledger: Nested[Ledger]
     _checks: Nested[dict[str, BuiltInCheck]]
 
     def __init__(self, given: Settings, without: Collection[str] = ()) -> None:
-        questions = max(FEWEST_QUESTIONS, strikes_needed(given.false_accusation_rate))
-        self._silence = Silence(questions, given.min_examples)
         checks = [  # in the order that they run
-            Watermark(),
+            Replay(),
             Copied(),
             Unstructured(noisy_clients=given.noisy_clients),
-            self._silence,
+            Silence(given.min_examples),
             EvidenceOfWork(),
             Unusual(
                 output_layer=given.output_layer, seed=given.seed, flags=not given.noisy_clients
@@ -66,11 +62,11 @@ class DefaultDetector(Stateful, Detector):
     @serial_blas()
     def inspect(self, updates: Sequence[Update]) -> list[Finding]:
         ledger = self._ledger
-        records = recall([update.node_id for update in updates], ledger.records, Record)
+        records = recall([update.node_id for update in updates], ledger.records, ClientRecord)
         round = Round(updates, [r.standing for r in records], [r.work.score for r in records])
         self._abstentions = {name: _run(check, round) for name, check in self._checks.items()}
         self._notes = round.notes + [
-            f"The {name} check abstained: {abstention.reason}."
+            abstained(name, abstention.reason)
             for name, abstention in self._abstentions.items()
             if abstention and not abstention.routine
         ]
@@ -83,12 +79,8 @@ class DefaultDetector(Stateful, Detector):
             findings.append(replace(finding, scores=scores | finding.scores))
         return findings
 
-    def ask(self, node_id: int) -> int | None:
-        record = self._ledger.records.get(node_id)
-        return self._silence.ask(node_id) if record and not record.conviction else None
-
     def assess(self, case: Case) -> Assessment:
-        record = self._ledger.records.get(case.node_id) or Record()
+        record = self._ledger.records.get(case.node_id) or ClientRecord()
         abstention = self._abstentions.get(EvidenceOfWork.name)
         return self._ledger.assess(record, abstention.reason if abstention else "", case.reason)
 

@@ -21,7 +21,7 @@ class PValue:
         figures: The measurements behind it, in words.
 
     Examples:
-        >>> PValue(1e-6, "its update leant towards our marker", "the lean was 4.8").p
+        >>> PValue(1e-6, "its update leant towards our decoy", "the lean was 4.8").p
         1e-06
     """
 
@@ -52,10 +52,8 @@ class Strike:
 
 
 @dataclass(frozen=True)
-class LoudNoise(Strike):
-    """Noise so loud that a real update may lie under it. It is kept once training shows there."""
-
-    convicts: bool = False
+class Noise(Strike):
+    """The update looks like noise. It does not convict where a real update may lie under it."""
 
 
 @dataclass(frozen=True)
@@ -92,28 +90,16 @@ class Idle(Abstain):
 
     Attributes:
         left_out: The reply would only hold the average back.
-        pause: How long it has been so, and what asking has shown.
-        guilt: The share that it has ignored of the questions that convict.
-        answered: It has just answered one.
+        pause: How long it has been so.
     """
 
     left_out: bool = False
     pause: Pause | None = None
-    guilt: float = 0.0
-    answered: bool = False
 
 
 @dataclass(frozen=True)
-class Replay(PValue):
-    """The update holds a global step. So may an honest one, beside its training.
-
-    The evidence therefore counts only if the rest of the update is found to hold no training.
-    """
-
-
-@dataclass(frozen=True)
-class NoTraining:
-    """Beyond the global steps, the update holds only noise. That alone accuses nobody."""
+class Source:
+    """The global steps hold the client's own earlier work, so resembling them is no replay."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +131,7 @@ class Aligned:
     z: float
 
 
-Evidence = PValue | Strike | Abstain | NoTraining | Work | Twin | Aligned
+Evidence = PValue | Strike | Abstain | Source | Work | Twin | Aligned
 
 
 def excused(sign: Sign, excuse: Excuse) -> Abstain:

@@ -15,7 +15,7 @@ def ratio(top: np.ndarray | float, bottom: np.ndarray | float, otherwise: float 
     return np.asarray(np.divide(top, bottom, out=result, where=np.greater(bottom, 0)))
 
 
-def length(rows: np.ndarray) -> np.ndarray:
+def norm(rows: np.ndarray) -> np.ndarray:
     return np.asarray(np.sqrt(np.vecdot(rows, rows)), float)
 
 
@@ -24,9 +24,9 @@ def rms(values: np.ndarray) -> float:
 
 
 def unit(rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """Each row at length 1, or zero if it is too short to have a direction."""
-    lengths = length(rows)
-    scale = ratio(1.0, lengths * (lengths > SHORTEST)).astype(rows.dtype)
+    """Each row at norm 1, or zero if it is too short to have a direction."""
+    norms = norm(rows)
+    scale = ratio(1.0, norms * (norms > SHORTEST)).astype(rows.dtype)
     return np.asarray(np.multiply(rows, scale[..., None], out=out))
 
 
@@ -37,18 +37,18 @@ def orthonormal(vectors: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     # It takes double precision, but a whole copy in that would take longer than the arithmetic.
     strips = [slice(start, start + STRIP) for start in range(0, width, STRIP)]
     gram = sum(part @ part.T for part in (rows[:, strip].astype(float) for strip in strips))
-    lengths = np.sqrt(np.diagonal(gram))
-    scale = ratio(1.0, lengths * (lengths > SHORTEST))[:, None]
-    strengths, turns = np.linalg.eigh(gram * scale * scale.T)
-    real = strengths > 1e-13
-    mixes = (scale * turns[:, real] / np.sqrt(strengths[real])).T
+    norms = np.sqrt(np.diagonal(gram))
+    scale = ratio(1.0, norms * (norms > SHORTEST))[:, None]
+    eigenvalues, eigenvectors = np.linalg.eigh(gram * scale * scale.T)
+    real = eigenvalues > 1e-13
+    mixes = (scale * eigenvectors[:, real] / np.sqrt(eigenvalues[real])).T
     for strip in strips:
         rows[: len(mixes), strip] = mixes @ rows[:, strip].astype(float)
     return rows[: len(mixes)].astype(np.float32, copy=False)
 
 
-def outside(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """What is left of each row once its part in the basis is taken away."""
+def project_out(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The residual of each row: what is left once its part in the basis is taken away."""
     inside = (rows @ basis.T) @ basis
     return np.asarray(np.subtract(rows, inside, out=inside))
 

@@ -1,13 +1,11 @@
-"""The models that the server sent lately, and the secret marks that it put on them."""
+"""The models that the server sent lately, as far as the checks read them."""
 
 import hashlib
-from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from flwr_freerider.detection.marks import draw_marks, keyed_words
 from flwr_freerider.detection.weights import Weights, as_matrix, weight_matrices
 from flwr_freerider.state import Saved, Stateful
 from flwr_freerider.storage import State
@@ -25,28 +23,20 @@ class Version:
 
     number: int
     blocks: Weights
-    marks: Weights  # only for the layers that were marked
-
-    def sent(self, key: str) -> np.ndarray:
-        return self.blocks[key] + self.marks[key] if key in self.marks else self.blocks[key]
 
 
 class History(Stateful):
-    """Checks read a secret block of each layer, the probe, so their cost is bounded.
-
-    Every client gets the same marks. Colluders then gain nothing by comparing their copies, and
-    all messages share one model.
-    """
+    """Checks read a secret block of each layer, the probe, so their cost is bounded."""
 
     versions: Saved[list[Version]]
+    seats: Saved[dict[int, int]]  # by node id: the order in which clients are compared
     _secret: Saved[bytes]
     _fingerprints: Saved[list[str]]
     _layout: Saved[dict[str, list[int]]]
-    _digest: Saved[str] = ""
     _largest_block: Saved[int] = LARGEST_BLOCK
 
-    def __init__(self, secret: bytes = b"", *, marking: bool = False) -> None:
-        self._secret, self.marking = secret, marking
+    def __init__(self, secret: bytes = b"") -> None:
+        self._secret, self.seats = secret, {}
         self.versions, self._fingerprints, self._layout = [], [], {}
         self._probe: Weights = {}
 
@@ -69,40 +59,24 @@ class History(Stateful):
             self._probe = {key: self._choose_block(key, model[key], size) for key in keys}
         return self._probe
 
-    def steps(self, key: str, *, as_sent: bool = False) -> list[np.ndarray]:
-        """A layer's global steps, the latest first: the true ones, or those that clients saw."""
-        models = [v.sent(key) if as_sent else v.blocks[key] for v in reversed(self.versions)]
+    def steps(self, key: str, most: int = VERSIONS_KEPT) -> list[np.ndarray]:
+        """A layer's global steps, the latest first."""
+        models = [version.blocks[key] for version in self.versions[::-1][: most + 1]]
         return [newer - older for newer, older in pairwise(models)]
 
     def forget_steps(self) -> None:
         """Start afresh, when there is no one global model to follow."""
-        self.versions.clear()
-        self._digest = ""
+        self.versions = []
 
-    def publish(self, model: Weights, digest: str, unmarkable: Collection[str] = ()) -> Weights:
-        """Note the model that is going out, and return the marked form of its marked layers.
-
-        The same model always gets the same marks: two markings would reveal each other.
-        """
+    def add(self, model: Weights) -> None:
+        """Note the model that is going out, unless it is the last one again."""
         probe = self.probe(model)
-        is_new = digest != self._digest
-        if is_new:
-            blocks = {key: gather(model[key], index) for key, index in probe.items()}
-            number = len(self._fingerprints) + 1
-            marks: Weights = {}
-            if self.marking and self.versions:
-                markable = {key: block for key, block in blocks.items() if key not in unmarkable}
-                marks = draw_marks(self._secret, number, model, markable, self.versions[-1].blocks)
-            self.versions = [*self.versions, Version(number, blocks, marks)][-VERSIONS_KEPT:]
-            self._digest = digest
-        elif not self.marking or self.versions[-1].marks.keys() <= set(unmarkable):
-            self.versions[-1].marks.clear()
-        marked = {key: np.array(model[key], order="C") for key in self.versions[-1].marks}
-        for key, array in marked.items():
-            array.reshape(-1)[probe[key].ravel()] += self.versions[-1].marks[key]
-        if is_new:
-            self._fingerprints.append(_fingerprint(model | marked, probe))
-        return marked
+        blocks = {key: gather(model[key], index) for key, index in probe.items()}
+        last = self.versions[-1].blocks if self.versions else {}
+        if not all(np.array_equal(block, last.get(key, ())) for key, block in blocks.items()):
+            self._fingerprints.append(_fingerprint(model, probe))
+            latest = Version(len(self._fingerprints), blocks)
+            self.versions = [*self.versions, latest][-VERSIONS_KEPT:]
 
     def models_ago(self, reply: Weights) -> int:
         """How many models ago this very one was sent; 0 if never, or if it is the latest."""
@@ -113,18 +87,22 @@ class History(Stateful):
 
     def rank(self, node_id: int, draw: int) -> int:
         """A place in one of the secret orders of the clients."""
-        return int(keyed_words(self._secret, f"rank/{draw}/{node_id}", 1)[0])
+        return int(self._secret_words(f"rank/{draw}/{self.seats.get(node_id, node_id)}", 1)[0])
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self._probe = {}
+
+    def _secret_words(self, label: str, count: int) -> np.ndarray:
+        digest = hashlib.shake_256(self._secret + label.encode()).digest(4 * count)
+        return np.frombuffer(digest, "<u4")
 
     def _choose_block(self, key: str, array: np.ndarray, size: int) -> np.ndarray:
         shape = as_matrix(array).shape
         short, long = np.argsort(shape, kind="stable")
         rows = min(shape[short], int(np.sqrt(size) / 2))
         counts = {short: rows, long: size // rows}
-        rng = np.random.default_rng(keyed_words(self._secret, f"probe/{key}", 8))
+        rng = np.random.default_rng(self._secret_words(f"probe/{key}", 8))
         picks = [np.sort(rng.permutation(shape[axis])[: counts[axis]]) for axis in (0, 1)]
         block = picks[0][:, None] * shape[1] + picks[1]
         return np.ascontiguousarray(block.T if short else block)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,16 +15,14 @@ from flwr_freerider.detection.evidence import (
     Aligned,
     Evidence,
     Idle,
-    LoudNoise,
-    NoTraining,
+    Noise,
     PValue,
-    Replay,
     Strike,
     Twin,
     Work,
     excused,
 )
-from flwr_freerider.detection.reasons import ROUNDS_CITED, Charge, Excuse, Sign
+from flwr_freerider.detection.reasons import ROUNDS_CITED, SILENT_TURNS, Charge, Excuse, Sign
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.work_record import WorkRecord
 from flwr_freerider.state import Saved, Stateful
@@ -32,34 +32,30 @@ STRIKE_CHANCE = 0.03  # allowed for an honest round: far above what is measured
 STRIKE_FADE = 0.02  # what each clean round takes off, so that rare mishaps never add up
 FLAGGED_P, CITED_P = 3e-7, 0.05
 MOST_IN_A_ROUND = 0.8  # of the evidence that convicts, so that one round never does
-PROBATION = 3  # clean updates, before which a forgery brings a conviction for silence back
 
-Heard = Sequence[tuple[str, Evidence]]  # each piece with the name of its check
+Kind = TypeVar("Kind")
 
 
 @dataclass
-class Record:
+class ClientRecord:
     """All that the ledger keeps on one client."""
 
     strikes: float = 0.0
-    wealth: dict[str, np.ndarray] = field(default_factory=dict)  # by check
-    tests: dict[str, int] = field(default_factory=dict)
+    wealth: dict[str, np.ndarray] = field(default_factory=dict)  # of the bets, by check
+    tests: dict[str, int] = field(default_factory=dict)  # p-values, by check
     charges: list[Charge] = field(default_factory=list)
     conviction: str = ""
-    silence: str = ""  # its conviction for that alone, which real work or an answer lifts
-    idle: str = ""  # what was seen, if it had nothing new in its latest round
-    kept: int = 0  # its updates that were not flagged, since any conviction for silence
+    kept: int = 0  # updates
     flagged: int = 0
+    idle: str = ""  # what was seen, if it had nothing new in its latest turn
+    idle_turns: int = 0  # in a row
+    never_contributed: bool = False
     work: WorkRecord = field(default_factory=WorkRecord)
-
-    @property
-    def verdict(self) -> str:
-        return self.conviction or ("" if self.kept else self.silence)
 
     @property
     def standing(self) -> Standing:
         """By the evidence alone, whatever `require_work` makes of it."""
-        return Standing.CONVICTED if self.verdict else self.work.standing
+        return Standing.CONVICTED if self.conviction else self.work.standing
 
     def charge(self, round: int, evidence: Strike | PValue, check: str = "") -> None:
         alike = (one for one in self.charges if (one.reason, one.check) == (evidence.reason, check))
@@ -74,135 +70,139 @@ class Record:
 
     def add_silence(self, idle: Idle) -> None:
         self.idle = str(idle.pause or sentence(f"in its latest round {idle.reason}"))
-        if idle.guilt >= 1 and not self.verdict:
-            self.silence, self.kept = self.idle, 0
-        elif idle.answered and self.silence:
-            self.kept = max(1, self.kept)
+        self.idle_turns += 1
+        self.never_contributed = bool(idle.pause and idle.pause.is_named)
 
-    def add_update(self, said: list[Evidence], *, flagged: bool) -> None:
-        self.idle = ""
+    def add_update(self, *, flagged: bool) -> None:
+        self.idle, self.idle_turns, self.never_contributed = "", 0, False
         self.flagged += flagged
         self.kept += not flagged
-        if flagged or NoTraining() in said:
-            self.kept = 0 if self.silence else self.kept
-        elif self.kept >= PROBATION:
-            self.silence = ""
-
-
-def strikes_needed(false_accusation_rate: float) -> int:
-    return max(2, math.ceil(math.log(false_accusation_rate) / math.log(STRIKE_CHANCE)))
 
 
 class Ledger(Stateful):
-    records: Saved[dict[int, Record]]
+    records: Saved[dict[int, ClientRecord]]
     _accounts: Saved[int] = 0  # pairs of a client and a check that has given it a p-value
 
     def __init__(self, false_accusation_rate: float, require_work: bool) -> None:
         self.records, self.require_work = {}, require_work
         self._rate = false_accusation_rate
-        self._strikes_needed = strikes_needed(false_accusation_rate)
+        self._strikes_needed = max(2, math.ceil(math.log(self._rate) / math.log(STRIKE_CHANCE)))
 
-    def enter(self, round: int, record: Record, heard: Heard) -> Finding:
+    def enter(
+        self, round: int, record: ClientRecord, by_check: Sequence[tuple[str, Evidence]]
+    ) -> Finding:
         """Take one round's evidence on a client, and say what it means for the update."""
-        heard = _training_outranks_noise(heard, record.work)
-        heard = _training_outranks_replay(heard, record.work.standing)
-        said = [one for _, one in heard]
-        strikes = [one for one in said if isinstance(one, Strike) and one.convicts]
-        chances = {check: one for check, one in heard if isinstance(one, PValue)}
-        record.strikes = record.strikes + 1 if strikes else max(0, record.strikes - STRIKE_FADE)
-        for check, chance in chances.items():
-            if chance.p < CITED_P:
-                record.charge(round, chance, check)
-        if strikes:
-            record.charge(round, strikes[0])
-        odds, needed = self._weigh(record, chances), self._odds_needed()
-        if odds >= needed or (strikes and record.strikes > self._strikes_needed - 0.75):
-            check = record.gravest_check() if odds >= needed else ""
-            record.conviction = reasons.conviction(record.charges, check, odds)
-        flags: list[Strike | PValue] = [*strikes]
-        flags += [one for one in chances.values() if one.p < FLAGGED_P]
-        for work in (one for one in said if isinstance(one, Work)):
-            record.work.add(work, is_twin=Twin() in said, forged=bool(flags))
+        evidence = [piece for _, piece in by_check]
+        strikes = [strike for strike in _all(Strike, evidence) if strike.convicts]
+        p_values = {check: piece for check, piece in by_check if isinstance(piece, PValue)}
+        progress = self._add_charges(round, record, strikes, p_values)
 
-        flags += [one for one in said if isinstance(one, Strike)]
-        idle = next((one for one in said if isinstance(one, Idle)), None)
-        if idle and not flags:
+        accusations: list[Strike | PValue] = [*strikes]
+        accusations += [p_value for p_value in p_values.values() if p_value.p < FLAGGED_P]
+        was_working = record.standing == Standing.WORKING
+        _add_work(record.work, evidence, is_forged=bool(accusations))
+
+        doubts = [strike for strike in _all(Strike, evidence) if not strike.convicts]
+        flags, excuses = list[Strike | PValue](), _all(Abstain, evidence)
+        for flag in chain(accusations, doubts):
+            if excuse := _excuse_for_noise(flag, record, was_working):
+                excuses.append(excuse)
+            else:
+                flags.append(flag)
+
+        idle = None if flags else next(iter(_all(Idle, evidence)), None)
+        if idle:
             record.add_silence(idle)
         else:
-            record.add_update(said, flagged=bool(flags))
+            record.add_update(flagged=bool(flags))
 
-        share = max(record.strikes / self._strikes_needed, odds / needed, idle.guilt if idle else 0)
-        scores = {"evidence": 1.0 if record.verdict else min(share, 0.99)}
-        if score := record.work.score:
-            scores |= {"work": score.score, "work-error": score.error}
-        for flag in flags[:1]:
-            return Finding(True, flag.reason, scores, figures=flag.figures)
-        if idle and record.silence and not record.kept:
-            return Finding(True, idle.reason, scores)
-        if idle:
-            return Finding(False, idle.reason, scores, idle.excuse, idle.left_out)
-        for explained in (one for one in said if isinstance(one, Abstain) and one.excuse):
-            return Finding(False, explained.reason, scores, explained.excuse)
+        scores = {"evidence": 1.0 if record.conviction else min(progress, 0.99)}
+        if work := record.work.score:
+            scores |= {"work": work.score, "work-error": work.error}
+        if flags:
+            return Finding(True, flags[0].reason, scores, figures=flags[0].figures)
+        if explained := idle or next((one for one in excuses if one.excuse), None):
+            is_unchanged = bool(idle and idle.left_out)
+            return Finding(False, explained.reason, scores, explained.excuse, is_unchanged)
         return Finding(scores=scores)
 
-    def assess(self, record: Record, blind_spot: str, last_flag: str) -> Assessment:
-        """`blind_spot` says why there is no evidence of work here, if there is none."""
+    def assess(self, record: ClientRecord, blind_spot: str, last_flag: str) -> Assessment:
+        """The client's standing. `blind_spot` says why there is no evidence of work, if so."""
         work = record.work.score
-        if record.verdict:
-            return Assessment(Standing.CONVICTED, record.verdict, work)
+        if record.conviction:
+            return Assessment(Standing.CONVICTED, record.conviction, work)
         standing, reason = record.work.standing, record.work.reason()
+        lacks_work = standing == Standing.UNPROVEN  # for long enough that a contract may act
         if record.idle:
             standing, reason = Standing.IDLE, record.idle
+            lacks_work = record.idle_turns >= SILENT_TURNS
         elif standing == Standing.UNDECIDED and record.flagged and not record.kept:
             standing, reason = Standing.UNPROVEN, f"{reasons.ALL_LEFT_OUT} {last_flag}"
-            if record.flagged < self._strikes_needed:  # too soon for a contract to act on
-                return Assessment(standing, reason, work)
-        if self.require_work and standing in (Standing.IDLE, Standing.UNPROVEN):
+            lacks_work = record.flagged >= self._strikes_needed
+        if self.require_work and lacks_work:
             return Assessment(Standing.CONVICTED, f"{reasons.WORK_REQUIRED} {reason}", work)
         reason = reason or reasons.undecided(record.flagged, record.work.rounds, blind_spot)
-        return Assessment(standing, reason, work)
+        return Assessment(standing, reason, work, record.never_contributed)
 
-    def _weigh(self, record: Record, chances: dict[str, PValue]) -> float:
+    def _add_charges(
+        self, round: int, record: ClientRecord, strikes: list[Strike], p_values: dict[str, PValue]
+    ) -> float:
+        """Count what speaks against a client, and convict it if that is enough.
+
+        Returns how far the evidence has come, where 1 convicts.
+        """
+        for check, p_value in p_values.items():
+            if p_value.p < CITED_P:
+                record.charge(round, p_value, check)
+        if strikes:
+            record.strikes += 1
+            record.charge(round, strikes[0])
+        else:
+            record.strikes = max(0, record.strikes - STRIKE_FADE)
+        log_odds = self._bet(record, p_values)
+        if log_odds >= self._log_odds_needed():
+            record.conviction = reasons.conviction(record.charges, record.gravest_check(), log_odds)
+        elif strikes and record.strikes > self._strikes_needed - 0.75:  # they may have faded a bit
+            record.conviction = reasons.conviction(record.charges, "", log_odds)
+        return max(record.strikes / self._strikes_needed, log_odds / self._log_odds_needed())
+
+    def _bet(self, record: ClientRecord, p_values: dict[str, PValue]) -> float:
         """The log odds against a client, by the check that has the most on it."""
-        self._accounts += len(chances.keys() - record.tests.keys())
-        for name, chance in chances.items():
-            record.tests[name] = tests = record.tests.get(name, 0) + 1
-            most = MOST_IN_A_ROUND * self._odds_needed()
-            record.wealth[name] = betting.bet(record.wealth.get(name), chance.p, tests, most)
+        self._accounts += len(p_values.keys() - record.tests.keys())
+        for check, p_value in p_values.items():
+            record.tests[check] = tests = record.tests.get(check, 0) + 1
+            most = MOST_IN_A_ROUND * self._log_odds_needed()
+            record.wealth[check] = betting.bet(record.wealth.get(check), p_value.p, tests, most)
         return max([0.0, *map(betting.total, record.wealth.values())])
 
-    def _odds_needed(self) -> float:
+    def _log_odds_needed(self) -> float:
         """The n-th account to open is allowed rate / (n(n+1)) or less, which sums to the rate."""
         accounts = max(1, self._accounts)
         return math.log(accounts * (accounts + 1) / self._rate)
 
 
-def _training_outranks_noise(heard: Heard, work: WorkRecord) -> Heard:
-    """It adds the round's alignment to the record, in which an update without one counts as 0."""
-    z = next((one.z for _, one in heard if isinstance(one, Aligned)), None)
-    if z is not None or (work.alignment and not any(isinstance(one, Idle) for _, one in heard)):
-        work.add_alignment(z or 0.0)
-    if not work.is_aligned:
-        return heard
-    trained = excused(Sign.NOISE, Excuse.UNDER_NOISE)
-    return [(check, trained if isinstance(one, LoudNoise) else one) for check, one in heard]
+def _all(kind: type[Kind], evidence: list[Evidence]) -> list[Kind]:
+    return [piece for piece in evidence if isinstance(piece, kind)]
 
 
-def _training_outranks_replay(heard: Heard, work: Standing) -> Heard:
-    """A global step in an update counts only if the rest of the update holds no training.
+def _add_work(record: WorkRecord, evidence: list[Evidence], *, is_forged: bool) -> None:
+    """Once a client's alignment has been measured, an update without one counts as 0."""
+    if alignments := _all(Aligned, evidence):
+        record.add_alignment(alignments[0].z)
+    elif record.alignment and not _all(Idle, evidence):
+        record.add_alignment(0.0)
+    for work in _all(Work, evidence):
+        record.add(work, is_twin=Twin() in evidence, forged=is_forged)
 
-    Otherwise its p-value is raised, which keeps the bound.
-    """
-    said = [one for _, one in heard]
-    unclear = any(isinstance(one, Abstain | Strike) for one in said)
-    struck = any(isinstance(one, Strike) and one.convicts for one in said)
-    if struck or NoTraining() in said or (work == Standing.UNPROVEN and not unclear):
-        return heard
-    weighed: list[tuple[str, Evidence]] = []
-    for check, one in heard:
-        if isinstance(one, Replay) and one.p < FLAGGED_P:
-            weighed.append((check, excused(Sign(one.reason), Excuse.MOMENTUM)))
-        if isinstance(one, Replay) and one.p < 0.5:
-            one = replace(one, p=0.5)
-        weighed.append((check, one))
-    return weighed
+
+def _excuse_for_noise(
+    flag: Strike | PValue, record: ClientRecord, was_working: bool
+) -> Abstain | None:
+    """Training outranks noise: such an update is kept, though a strike for it still counts."""
+    if not isinstance(flag, Noise):
+        return None
+    if was_working or record.standing == Standing.WORKING:
+        return excused(Sign.NOISE, Excuse.TRAINED_BEFORE)
+    if record.work.is_aligned and not flag.convicts:
+        return excused(Sign.NOISE, Excuse.UNDER_NOISE)
+    return None

@@ -9,19 +9,12 @@ from flwr_freerider.detection.standing import WorkScore
 from flwr_freerider.text import counted, in_rounds, sentence
 
 ROUNDS_CITED = 50
+SILENT_TURNS = 5  # after which a client is named, if it has never sent anything new
 
 
 class Sign(StrEnum):
     """What was seen in an update. Each completes "In round 3 ..."."""
 
-    LAST_STEP = (
-        "its update repeated the shared model's last change, including secret marks that the "
-        "server had hidden in it"
-    )
-    OLDER_STEP = (
-        "its update repeated an earlier change of the shared model, as secret marks that the "
-        "server had hidden in that model showed"
-    )
     CONSTANT = "its weights were one number repeated"
     BLEND = "its reply was only a mix of models that the server had sent, with no training added"
     REMIX = "its update was only a remix of a change in the shared model, with no training added"
@@ -30,7 +23,7 @@ class Sign(StrEnum):
     RANDOM_WEIGHTS = "it returned random weights, with nothing of the model that it was sent"
     NOISE = "it returned the model that it was sent, plus random noise"
     LOUD_NOISE = f"{NOISE} that may hide a real update"
-    STEP_AND_NOISE = "it repeated the shared model's last change, plus random noise"
+    STEP_AND_NOISE = "it repeated changes of the shared model, plus random noise"
     AIMLESS = "its update was shaped like training, but had nothing in common with other updates"
     UNUSUAL = (
         "its update was unlike those of the clients that work, and it has shown no work itself"
@@ -39,18 +32,13 @@ class Sign(StrEnum):
     OLD_MODEL = "it returned a model that the server had sent earlier"
     ZEROS = "its weights were all zeros"
     RESCALED = "it returned the model that it was sent, only scaled or shifted"
-    ANSWERED = "it was sent a damaged model as a test, and did not return it unchanged"
-    IGNORED = "it was sent a damaged model as a test, and returned it unchanged"
-    SHAKEN = "its update was far too large, and may hold the damage of the model before"
 
 
 class Excuse(StrEnum):
     """An honest explanation of a sign, by the name that the report gives it."""
 
     PAUSE = "pause"
-    ASKED = "asked"
     SAME_ANSWER = "same-answer"
-    MOMENTUM = "momentum"
     UNDER_NOISE = "under-noise"
     ROUNDING = "rounding"
     TRAINED_BEFORE = "trained-before"
@@ -58,9 +46,7 @@ class Excuse(StrEnum):
 
 EXPLANATIONS = {
     Excuse.PAUSE: ", and so contributed nothing",
-    Excuse.ASKED: "",
     Excuse.SAME_ANSWER: ", but honest training can give the same answer twice here",
-    Excuse.MOMENTUM: ", but it may hold training too",
     Excuse.UNDER_NOISE: ", but training shows under the noise",
     Excuse.ROUNDING: ", but that may be the rounding of its numbers",
     Excuse.TRAINED_BEFORE: ", but its earlier updates may have held training",
@@ -71,9 +57,7 @@ class BlindSpot(StrEnum):
     """Why a check cannot tell. Each completes "The check abstained: ..."."""
 
     NO_CHANGE = "no reply changed the model"
-    NO_WATERMARK = "the model goes out with no watermark"
-    NO_STEP = "the shared model has not changed yet, so there is nothing to mark"
-    UNMARKED = "the model is too small to mark, or too little of it changes"
+    NO_STEP = "it needs a shared model that has changed"
     SHARED_DATA = "most clients send the same update as another, so they may share data"
     SMALL_MODEL = "one round of this model cannot tell noise from training"
     NO_STRUCTURE = "no update stood out from noise, so training may look like it here"
@@ -94,6 +78,7 @@ WORKING = (
     "takes labelled examples on the server (loss=)."
 )
 NOTHING_FOUND = "The detector has not convicted it, and does not look for evidence of work."
+NO_PROOF = "That is no proof of riding: no data, a bug or early stopping would look the same."
 ALL_LEFT_OUT = "Every update that it has sent was left out."
 WORK_REQUIRED = "This federation requires evidence of work."
 
@@ -114,36 +99,31 @@ class Charge:
 
 @dataclass(frozen=True)
 class Pause:
-    """A client's rounds in a row with nothing new, and what asking it has shown."""
+    """A client's turns in a row with nothing new."""
 
     sign: Sign
-    rounds: int
-    has_trained: bool
-    has_answered: bool
-    ignored: int  # damaged models
-    too_few_examples: float | None  # its count, if that may be too small for a step
+    turns: int
     last_round: int
+    has_trained: bool
+    too_few_examples: float | None  # its count, if that may be too small for a step
+    is_named: bool
 
     def __str__(self) -> str:
-        if self.has_answered:
-            outcome = "As a test it was sent a damaged model, and it did not just send that back."
-        elif self.ignored:
-            outcome = (
-                f"As a test it was sent {counted(self.ignored, 'damaged model')}, which training "
-                "would repair, and it sent each back unchanged too."
-            )
-        elif self.too_few_examples:
-            outcome = (
-                f"With {self.too_few_examples:g} examples, fewer than any client that has trained, "
-                "it may be too small to fill one batch and take a step."
-            )
-        else:
-            outcome = "That may be an honest pause: no test has shown otherwise."
         when = f"In round {self.last_round}"
-        if self.rounds > 1:
-            when = f"In {self.rounds:,} of its rounds in a row, up to round {self.last_round},"
+        if self.turns > 1:
+            when = f"In {self.turns:,} of its rounds in a row, up to round {self.last_round},"
         since = "in that time" if self.has_trained else "at all"
-        return f"{when} {self.sign}. It has contributed nothing {since}. {outcome}"
+        caveat = NO_PROOF
+        if self.too_few_examples:
+            caveat = (
+                f"With {self.too_few_examples:g} examples, it may be too small to fill one batch "
+                "and take a step."
+            )
+        return f"{when} {self.sign}. It has contributed nothing {since}. {caveat}"
+
+
+def abstained(check: str, reason: str) -> str:
+    return f"The {check} check abstained: {reason}."
 
 
 def convicted_in(round: int) -> str:

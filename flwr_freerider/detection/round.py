@@ -1,32 +1,32 @@
 """One round's updates, with what several checks need computed once."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.batches import in_batches
 from flwr_freerider.detection.coherence import Coherence, coherence
-from flwr_freerider.detection.evidence import Evidence, Replay, Strike
+from flwr_freerider.detection.evidence import Evidence, Strike
 from flwr_freerider.detection.geometry import (
-    length,
     mixing,
+    norm,
     orthonormal,
+    project_out,
     ratio,
     spread_evenly,
     unit,
 )
-from flwr_freerider.detection.layer import ROUNDING, Layer
+from flwr_freerider.detection.layer import Layer
+from flwr_freerider.detection.rounding import is_rounded
 from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.detection.weights import is_trainable
 
 SAMPLE, SKETCH = 256, 16
 WITNESS_SHARE = 0.1  # riders may be the rest
-HINT = 0.05  # a p-value
 
 
 class Round:
@@ -46,7 +46,7 @@ class Round:
         self.evidence: list[list[tuple[str, Evidence]]] = [[] for _ in updates]  # and its check
         self.scores: list[dict[str, float]] = [{} for _ in updates]
         self.notes: list[str] = []
-        self._given: dict[type, dict[int, Any]] = defaultdict(dict)  # by kind, and then row
+        self._given: dict[type, list[int]] = defaultdict(list)  # rows, by kind of evidence
 
     def __len__(self) -> int:
         return len(self.updates)
@@ -72,25 +72,35 @@ class Round:
         return [layer for layer in self.layers if not layer.unchanged.all()]
 
     @cached_property
-    def marked_layers(self) -> list[Layer]:
-        marks = self.history.versions[-1].marks if self.history.versions else {}
-        return [layer for layer in self.moving_layers if layer.key in marks]
+    def spans(self) -> dict[Layer, np.ndarray]:
+        """For each layer, a basis of the model and its last steps: all that a replay is made of."""
+        return {layer: orthonormal(self.known_directions(layer)) for layer in self.moving_layers}
+
+    def known_directions(self, layer: Layer) -> list[np.ndarray]:
+        """The likeliest come first, since a small layer has room to take out only a few."""
+        steps, model = self.history.steps(layer.key), layer.sent[0]
+        return [*steps[:1], model, *steps[1:3], np.ones_like(model), *steps[3:]]
+
+    def residuals(self, layer: Layer, rows: np.ndarray) -> np.ndarray:
+        """What is left of these updates once the model and its last steps are taken out."""
+        return project_out(layer.updates(rows), self.spans[layer])
 
     @cached_property
-    def sent_span(self) -> dict[Layer, np.ndarray]:
-        """For each layer, a basis of the models that clients were sent lately."""
-        return {
-            layer: orthonormal([layer.sent[0], *self.history.steps(layer.key, as_sent=True)])
-            for layer in self.moving_layers
-        }
+    def novelty(self) -> np.ndarray:
+        """The norm of each update's residual, as a share of the update's own."""
+        known = sum(
+            (norm(one.along(self.spans[one])) * one.norm) ** 2 for one in self.moving_layers
+        )
+        whole = sum(layer.norm**2 for layer in self.moving_layers)
+        return np.asarray(np.sqrt(np.maximum(1 - ratio(known, whole, 1), np.zeros(len(self)))))
 
     @cached_property
     def coherences(self) -> dict[Layer, Coherence]:
         return {layer: coherence(layer, self.updates) for layer in self.moving_layers}
 
     @cached_property
-    def length(self) -> np.ndarray:
-        return length(np.column_stack([layer.length for layer in self.layers]))
+    def norm(self) -> np.ndarray:
+        return norm(np.column_stack([layer.norm for layer in self.layers]))
 
     @cached_property
     def examples(self) -> np.ndarray:
@@ -99,9 +109,11 @@ class Round:
     @cached_property
     def sample(self) -> np.ndarray:
         """A few hundred entries of each update, spread over the layers that move."""
-        return np.hstack(
-            [(one.unit[:, at] * one.length[:, None]).astype(np.float32) for one, at in self.sampled]
-        )
+        return self.sample_at(self.sampled)
+
+    def sample_at(self, places: Iterable[tuple[Layer, np.ndarray]]) -> np.ndarray:
+        parts = [layer.unit[:, at] * layer.norm[:, None] for layer, at in places]
+        return np.hstack(parts, dtype=np.float32)
 
     @cached_property
     def sampled(self) -> list[tuple[Layer, np.ndarray]]:
@@ -120,8 +132,8 @@ class Round:
     @cached_property
     def reply_sketch(self) -> np.ndarray:
         sent = sketched([layer.sent[: layer.shared or None] for layer in self.layers])
-        lengths = np.column_stack([layer.length for layer in self.layers]).astype(np.float32)
-        return np.asarray(sent + (self._mixes * lengths[:, :, None]).sum(axis=1))
+        norms = np.column_stack([layer.norm for layer in self.layers]).astype(np.float32)
+        return np.asarray(sent + (self._mixes * norms[:, :, None]).sum(axis=1))
 
     @cached_property
     def _mixes(self) -> np.ndarray:
@@ -159,25 +171,19 @@ class Round:
         return np.asarray((~stale | (missed & ~self.unchanged)) & (self.models_ago == 0))
 
     @cached_property
-    def relative_length(self) -> np.ndarray:
+    def relative_norm(self) -> np.ndarray:
         """Each update's length, as a share of what is usual among the fresh ones."""
-        return ratio(self.length, np.median(self.length[self.fresh]) if self.fresh.any() else 0, 1)
+        return ratio(self.norm, np.median(self.norm[self.fresh]) if self.fresh.any() else 0, 1)
 
     def add(self, row: int, check: str, evidence: Evidence) -> None:
         self.evidence[row].append((check, evidence))
-        self._given[type(evidence)][row] = evidence
+        self._given[type(evidence)].append(row)
 
     def received(self, kind: type[Evidence]) -> np.ndarray:
         """Whether such evidence has been given in this round so far."""
         found = np.zeros(len(self), bool)
         for given, rows in self._given.items():
-            found[list(rows)] |= issubclass(given, kind)
-        return found
-
-    def replayed(self) -> np.ndarray:
-        """Whether the watermark has hinted at a global step in the update."""
-        found = np.zeros(len(self), bool)
-        found[[row for row, replay in self._given[Replay].items() if replay.p < HINT]] = True
+            found[rows] |= issubclass(given, kind)
         return found
 
     def unsuspected(self) -> np.ndarray:
@@ -207,10 +213,5 @@ def _mixed(blocks: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _wholly_unchanged(update: Update) -> bool:
-    for key, sent in update.sent.items():
-        if is_trainable(key, sent) and not np.array_equal(sent, reply := update.reply[key]):
-            halved = reply.dtype == np.float16 or (reply.astype(np.float16) == reply).all()
-            before = sent.astype(np.float16) if halved else sent
-            if np.abs(reply - before).max() > ROUNDING * max(float(np.abs(sent).max()), 0.1):
-                return False
-    return True
+    trainable = (key for key, array in update.sent.items() if is_trainable(key, array))
+    return all(is_rounded(update.sent[key], update.reply[key]) for key in trainable)

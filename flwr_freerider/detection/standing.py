@@ -55,3 +55,8 @@ class Assessment:
     standing: Standing = Standing.UNDECIDED
     reason: str = ""
     work: WorkScore | None = None
+    never_contributed: bool = False  # in so many turns that it is named, though only idle
+
+    @property
+    def is_free_rider(self) -> bool:
+        return self.standing == Standing.CONVICTED or self.never_contributed

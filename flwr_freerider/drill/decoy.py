@@ -11,7 +11,6 @@ from flwr_freerider.attacks.base import Rider, View
 from flwr_freerider.attacks.coupled import Ring
 from flwr_freerider.attacks.shirking import Repeat
 from flwr_freerider.detection.base import Detector, Finding, Update
-from flwr_freerider.detection.damage import damaged, is_returned
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.detection.tracked import TrackedDetector
 from flwr_freerider.detection.weights import Weights
@@ -21,7 +20,6 @@ from flwr_freerider.text import counted, sentence
 
 FIRST_ID = 0xDEC0_DEC0_DEC0_DEC0
 LARGEST_RING = 3
-CAUGHT = (Standing.CONVICTED, Standing.UNPROVEN)
 
 
 class Decoy(Stateful):
@@ -33,11 +31,9 @@ class Decoy(Stateful):
     def __init__(self, rider: Rider, detector: Detector) -> None:
         self._rider, self._tracked, self._own = rider, TrackedDetector(detector), {}
 
-    def play(self, view: View, peers: list[Update], *, may_ask: bool) -> DrillResult:
+    def play(self, view: View, peers: list[Update]) -> DrillResult:
         """Of colluders, the one that fares best decides the result."""
         updates = self._forged(view, peers)
-        if may_ask:
-            updates = [self._questioned(view, update) for update in updates]
         if isinstance(self._rider, Repeat) and not self._fits(view):
             # It has to train once, so it takes the place of a client that did.
             self._own = {key: peers[0].delta(key) for key in view.sent}
@@ -46,12 +42,12 @@ class Decoy(Stateful):
         assessments = [self._tracked.assess(update.node_id) for update in updates]
         best, finding = min(
             zip(assessments, findings, strict=True),
-            key=lambda pair: (pair[0].standing in CAUGHT, pair[0].standing == Standing.CONVICTED),
+            key=lambda pair: (pair[0].is_free_rider, pair[0].standing == Standing.UNPROVEN),
         )
         self._rounds += 1
         self._flags += finding.flagged
         # One whose first updates were all left out may yet be convicted.
-        if best.standing == Standing.CONVICTED or (best.standing in CAUGHT and self._rounds > 5):
+        if best.is_free_rider or (best.standing == Standing.UNPROVEN and self._rounds > 5):
             return DrillResult(best.reason, self._rounds, best.standing, view.round)
         return DrillResult(self._cause(best.standing, finding), self._rounds, best.standing)
 
@@ -70,13 +66,6 @@ class Decoy(Stateful):
             reply = lender.sent | arrays
             updates.append(replace(lender, node_id=node_id, reply=reply, examples=examples))
         return updates
-
-    def _questioned(self, view: View, update: Update) -> Update:
-        if (number := self._tracked.detector.ask(update.node_id)) is None:
-            return update
-        sent = view.sent | damaged(view.sent, update.history, number)
-        answer = self._rider.forge(replace(view, sent=sent, seen=[*view.seen[:-1], sent]))
-        return replace(update, reply=update.sent, answered=not is_returned(sent, answer or {}))
 
     def _cause(self, standing: Standing, finding: Finding) -> str:
         played = counted(self._rounds, "round")

@@ -5,7 +5,7 @@ import numpy as np
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.weights import Weights, as_matrix
 
-# A forger who had only the probed block would pick up more of the marks than a real rider does.
+# A forger who had only the probed block would fit it more closely than a real rider does.
 WIDER = 4  # than the probed block, on each side
 
 
@@ -13,7 +13,7 @@ class Miniature(History):
     """A copy of the guard's history, whose probe reads the same weights in the cut model."""
 
     def __init__(self, history: History, model: Weights) -> None:
-        super().__init__(marking=history.marking)
+        super().__init__()
         self.restore(history.state())
         probe = super().probe(model)
         places = {key: _around(index, model[key]) for key, index in probe.items()}

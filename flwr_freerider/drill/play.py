@@ -18,7 +18,7 @@ from flwr_freerider.drill.decoy import Decoy, same_layout
 from flwr_freerider.drill.miniature import Miniature
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import DrillResult
-from flwr_freerider.screening.measuring import Loss
+from flwr_freerider.screening.measuring import LossFunction
 from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.reasons import described
 from flwr_freerider.screening.screen import Screen
@@ -32,7 +32,7 @@ NEEDS_DATA = DrillResult("It trains on data, which the server does not have.")
 WAITING = DrillResult("No reply has been judged, so there was no round to play it in.")
 
 
-def screen_for(options: Options, loss: Loss | None) -> Screen:
+def screen_for(options: Options, loss: LossFunction | None) -> Screen:
     """With a drill beside it, if the options ask for one."""
     screen = Screen(options, loss)
     screen.observer = Drill(screen) if options.drill else None
@@ -64,7 +64,7 @@ class Drill(Stateful):
                 peers = prepared()
                 view = View(round, self._seen[-1], self._seen, self._first_change, rng)
                 with np.errstate(all="ignore"):
-                    results[name] = decoy.play(view, peers, may_ask=self._screen.may_ask())
+                    results[name] = decoy.play(view, peers)
             except Exception as error:  # a drill must not cost the run
                 getLogger("flwr").debug("The %s decoy raised:", name, exc_info=error)
                 results[name] = DrillResult(f"It failed here with {described(error)}.")

@@ -17,10 +17,14 @@ class Watcher:
         self.name, self.tracked = name, TrackedDetector(detector)
         self.findings: dict[int, list[Finding]] = {}  # by node
         self.flagged: list[set[int]] = []
-        self.standings: list[dict[int, Standing]] = []  # after each round
+        self.assessments: list[dict[int, Assessment]] = []  # after each round
 
     def having(self, standing: Standing) -> list[set[int]]:
-        return [{node for node in known if known[node] == standing} for known in self.standings]
+        return [{n for n in known if known[n].standing == standing} for known in self.assessments]
+
+    def named(self) -> list[set[int]]:
+        """After each round, the clients that `report.free_riders` would hold."""
+        return [{node for node in known if known[node].is_free_rider} for known in self.assessments]
 
     def watch(self, updates: Sequence[Update]) -> list[Finding]:
         findings = self._inspect(updates)
@@ -28,8 +32,8 @@ class Watcher:
         for node, finding in zip(nodes, findings, strict=True):
             self.findings.setdefault(node, []).append(finding)
         self.flagged.append({node for node, f in zip(nodes, findings, strict=True) if f.flagged})
-        now = {node: self.tracked.assess(node).standing for node in nodes}
-        self.standings.append(self.standings[-1] | now if self.standings else now)
+        now = {node: self.tracked.assess(node) for node in nodes}
+        self.assessments.append(self.assessments[-1] | now if self.assessments else now)
         return findings
 
     def _inspect(self, updates: Sequence[Update]) -> list[Finding]:
@@ -51,7 +55,6 @@ class Panel(Detector):
 
     def __init__(self, detectors: Mapping[str, Detector]) -> None:
         self.watchers = {name: Watcher(name, detector) for name, detector in detectors.items()}
-        self.uses_watermark = any(detector.uses_watermark for detector in detectors.values())
         self.present: list[set[int]] = []
 
     def inspect(self, updates: Sequence[Update]) -> list[Finding]:
@@ -60,14 +63,6 @@ class Panel(Detector):
         for watcher in others:
             watcher.watch(updates)
         return lead.watch(updates)
-
-    def ask(self, node_id: int) -> int | None:
-        """Only the first default detector asks, or each variant would change what all see.
-
-        The others see the echo that the client would have sent.
-        """
-        detectors = (watcher.tracked.detector for watcher in self.watchers.values())
-        return next((one.ask(node_id) for one in detectors if one.uses_watermark), None)
 
     def assess(self, case: Case) -> Assessment:
         return next(iter(self.watchers.values())).tracked.assess(case.node_id)

@@ -14,11 +14,11 @@ from flwr_freerider import plugins
 from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.detection import DETECTORS
 from flwr_freerider.detection.base import Detector
-from flwr_freerider.detection.baselines.wef import WefDefense
 from flwr_freerider.detection.default import DefaultDetector, Settings
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.experiments import provenance
+from flwr_freerider.experiments.baselines.wef import WefDefense
 from flwr_freerider.experiments.panel import Panel, Watcher
 from flwr_freerider.experiments.quirks import QuirkyTrainer
 from flwr_freerider.experiments.suspicion import suspicion
@@ -28,7 +28,7 @@ from flwr_freerider.server.federation import MIN_EXAMPLES, Federation
 from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 from flwr_freerider.task.datasets import dataset_of
 
-CHECKS = "watermark", "copied", "unstructured", "silence", "work", "delta-dagmm"
+CHECKS = "replay", "copied", "unstructured", "silence", "work", "delta-dagmm"
 ABLATIONS = {f"default without {check}": [check] for check in CHECKS}
 SOON = 10  # rounds
 Result = dict[str, Any]
@@ -90,21 +90,22 @@ class Trial:
         }
 
     def _score(self, watcher: Watcher, present: list[set[int]], riders: set[int]) -> Result:
-        convicted, working = watcher.having(Standing.CONVICTED), watcher.having(Standing.WORKING)
-        last, everyone = watcher.standings[-1], set().union(*present)
+        named, working = watcher.named(), watcher.having(Standing.WORKING)
+        last = {node: one.standing for node, one in watcher.assessments[-1].items()}
+        everyone = set().union(*present)
 
-        def turns_to_convict(node: int) -> int | None:
+        def turns_to_name(node: int) -> int | None:
             """How many of its rounds it had, from the start of its riding; None if it got away."""
-            rounds = list(zip(present, convicted, strict=True))
+            rounds = list(zip(present, named, strict=True))
             since = rounds[self.config.attack_start - 1 :]
-            turns = [node in named for here, named in since if node in here]
-            return turns.index(True) + 1 if node in convicted[-1] and any(turns) else None
+            turns = [node in listed for here, listed in since if node in here]
+            return turns.index(True) + 1 if node in named[-1] and any(turns) else None
 
         rounds = zip(watcher.flagged, present, strict=True)
         return {
             "flags": [astuple(Tally.of(flagged, here & riders)) for flagged, here in rounds],
-            "verdicts": [astuple(Tally.of(named, riders)) for named in convicted],
-            "turns": [turns_to_convict(node) for node in sorted(riders)],
+            "verdicts": [astuple(Tally.of(listed, riders)) for listed in named],
+            "turns": [turns_to_name(node) for node in sorted(riders)],
             "rider_standings": Counter(last.get(node, Standing.UNDECIDED) for node in riders),
             "honest_standings": Counter(last[node] for node in everyone - riders),
             "riders_ever_working": len(riders & set().union(*working)),

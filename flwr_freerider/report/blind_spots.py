@@ -14,13 +14,7 @@ ROUNDS_TO_CONVICT, ROUNDS_TO_SHOW_WORK = 5, 10  # of a client's own, as they usu
 SENDING = (Standing.WORKING, Standing.UNDECIDED, Standing.UNPROVEN)
 # These pass with more rounds or clients, which have sentences of their own.
 PASSING = (BlindSpot.NO_STEP, BlindSpot.FEW_UPDATES, BlindSpot.FEW_CLIENTS)
-REMEDIES: dict[str, str] = {
-    BlindSpot.NO_WATERMARK: (
-        "Marks need a live run, with the watermark on and no differential privacy on the server."
-    ),
-    BlindSpot.UNMARKED: "A model with more weights that train can be marked.",
-    BlindSpot.SHARED_DATA: "See whether the clients load the same data.",
-}
+REMEDIES = {BlindSpot.SHARED_DATA.name: "See whether the clients load the same data."}
 ALWAYS = (
     "Riders who work together, or who forge with great care, can pass for clients that train. "
     "Harmful updates (poisoning) are not looked for."
@@ -77,7 +71,7 @@ def _too_small(view: RunView) -> Iterator[str]:
 
 def _lack_for_work(view: RunView) -> str:
     work = mostly_blind(view).get("work")
-    if work and work.reason == BlindSpot.ONE_LAYER:
+    if work and work.cause == BlindSpot.ONE_LAYER.name:
         return "that takes a model with two layers that train"
     senders = sum(view.standing(node) in SENDING for node in view.nodes)
     if senders <= FEWEST_PEERS:
@@ -87,11 +81,11 @@ def _lack_for_work(view: RunView) -> str:
 
 def _blind_checks(view: RunView) -> Iterator[str]:
     for name, tally in mostly_blind(view).items():
-        if tally.reason not in (*PASSING, BlindSpot.ONE_LAYER):
+        if tally.cause not in [spot.name for spot in (*PASSING, BlindSpot.ONE_LAYER)]:
             rounds = counted(tally.ran + tally.abstained, "round")
             blind = f"The {name} check could not tell in {tally.abstained:,} of {rounds}"
             purpose = f" It looks for {CHECKS[name]}." if name in CHECKS else ""
-            yield f"{blind}: {tally.reason}.{purpose} {REMEDIES.get(tally.reason, '')}".rstrip()
+            yield f"{blind}: {tally.reason}.{purpose} {REMEDIES.get(tally.cause, '')}".rstrip()
 
 
 def _worth_of_data(view: RunView) -> str:

@@ -23,7 +23,7 @@ SIGNS = (
     "flagged",
 )  # the later hides the earlier
 MISHAPS = ("rejected", "mended", "missing")
-OUTCOMES = ("wronged", "missed", "convicted", "unproven", "free")  # mistakes first
+OUTCOMES = ("wronged", "missed", "convicted", "silent", "unproven", "free")  # mistakes first
 MISTAKES = {"wronged": "falsely accused", "missed": "missed"}
 
 

@@ -1,8 +1,9 @@
 """The records that a report is made of."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from flwr_freerider.detection.reasons import BlindSpot
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.text import counted
 
@@ -89,20 +90,23 @@ class CheckTally:
         ran: In how many rounds it ran.
         abstained: In how many it could not tell.
         reason: Why it last could not.
+        cause: A name for that reason, if a built-in check gave it.
 
     Examples:
         >>> CheckTally(ran=2).added("the model is too small")
-        CheckTally(ran=2, abstained=1, reason='the model is too small')
+        CheckTally(ran=2, abstained=1, reason='the model is too small', cause='')
     """
 
     ran: int = 0
     abstained: int = 0
     reason: str = ""
+    cause: str = ""
 
     def added(self, abstention: str) -> "CheckTally":
         if abstention:
-            return CheckTally(self.ran, self.abstained + 1, str(abstention))
-        return CheckTally(self.ran + 1, self.abstained, self.reason)
+            cause = abstention.name if isinstance(abstention, BlindSpot) else ""
+            return CheckTally(self.ran, self.abstained + 1, str(abstention), cause)
+        return replace(self, ran=self.ran + 1)
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ class DrillResult:
         reason: What gave it away, or why it was not caught or not played.
         rounds: How many it has played.
         standing: Its standing after them.
-        caught_in: The round in which it became convicted or unproven.
+        caught_in: The round in which it was named or became unproven.
 
     Examples:
         >>> print(DrillResult("It sent noise.", 3, Standing.CONVICTED, 3))

@@ -21,13 +21,10 @@ BY_URGENCY = (
 
 # Each completes "It looks for ...".
 CHECKS = {
-    "watermark": (
-        "the shared model's last change sent back as new work, which secret marks in the model "
-        "give away"
-    ),
-    "copied": "copies of the server's models, or of a client's own or another client's update",
+    "replay": "the shared model's last changes sent back as new work",
+    "copied": "one number repeated, and copies of a client's own or another client's update",
     "unstructured": "random numbers in place of training",
-    "silence": "clients that send nothing new, even when they are sent a damaged model to repair",
+    "silence": "clients that send nothing new",
     "work": "the traces that real training leaves across the model's layers",
     "delta-dagmm": "unusual updates from clients that have shown no work",
 }
@@ -43,7 +40,7 @@ ATTACKS = {
     "delta-noise": "repeats the shared model's last change, with noise",
     "matched-noise": "adds noise as large as the shared model's last change",
     "advanced": "repeats the shared model's last change, scaled and partly noised",
-    "cleaned": "repeats the shared model's last change, filtered to remove the secret marks",
+    "cleaned": "repeats the shared model's last change, cut down to its main directions",
     "shaped": "adds noise that is shaped to look like training",
     "mimic": "adds noise that is shaped like the shared model's last change",
     "pruned": "sets the model's smallest weights to zero",
@@ -68,8 +65,6 @@ MEASUREMENTS = {
     "coherence": "How much structure the update has, from 0 to 1. Random noise scores about 0.",
     "direction": "How far it points where other updates do. Noise is mostly under 3.",
     "persistence": "How far its updates follow a pattern over the rounds. Noise is mostly under 3.",
-    "watermark": "How strongly the server's secret marks came back. Training is mostly under 3.",
-    "older-watermark": "How strongly it undid the secret marks on an earlier model.",
     "energy": "How unusual the update is.",
     "threshold": "The energy above which an update counted as unusual in that round.",
 }

@@ -119,7 +119,7 @@ def records_json(view: RunView, digest: Digest) -> Markup:
 
 def _truth(client: Client) -> str:
     if client.outcome == "wronged":
-        return "In this simulation it was honest, so its conviction is a mistake."
+        return "In this simulation it was honest, so naming it is a mistake."
     if not client.attack:
         return ""
     role = f"In this simulation it was a rider ({client.attack}). {glossary.rider(client.attack)}"

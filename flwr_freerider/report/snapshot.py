@@ -38,7 +38,7 @@ class Report:
 
     Attributes:
         entries: Gives the scores, flags and reasons of one round, or of all in order.
-        verdicts: For each convicted node, a reason that could be sent to its owner.
+        verdicts: For each node in `free_riders`, a reason that could be sent to its owner.
         names: Optional names for nodes, which every view shows.
         notes: What could not be tested or aggregated, with the rounds in which that was so.
         standings: Each node that has been asked to train.
@@ -96,7 +96,7 @@ class Report:
 
     @property
     def free_riders(self) -> set[int]:
-        """The node ids of the convicted clients."""
+        """The node ids of the convicted, and of idle clients that have never contributed."""
         return set(self.verdicts)
 
     def write_html(self, path: str | PathLike[str], *, run_name: str = "") -> None:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from flwr_freerider.detection.reasons import abstained
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.report import glossary
 from flwr_freerider.report.blind_spots import blind_spots, mostly_blind
@@ -12,8 +13,9 @@ from flwr_freerider.text import counted, listed, natural, printable
 
 MOST_REASONS, MOST_NAMES, MOST_NOTES = 5, 8, 8  # under one heading
 HEADINGS = {
-    "wronged": "Convicted, although honest",
+    "wronged": "Named, although honest",
     "convicted": "Convicted of free riding",
+    "silent": "Named for never contributing, but not convicted",
     "missed": "Riders that were not caught",
     "nothing": "Contributing nothing, but not accused",
     "unproven": "Showing no work, but not accused",
@@ -51,7 +53,8 @@ def truth(view: RunView) -> list[str]:
     if view.attacks is None:
         return []
     outcomes, riders = Counter(map(view.outcome, view.nodes)), len(view.attacks)
-    caught, wronged, missed = outcomes["convicted"], outcomes["wronged"], outcomes["missed"]
+    silent, wronged, missed = outcomes["silent"], outcomes["wronged"], outcomes["missed"]
+    caught = outcomes["convicted"] + silent
     honest = f"Honest clients accused: {wronged:,}."
     if not riders:
         return [f"Nobody rode in this simulation. {honest}"]
@@ -59,7 +62,8 @@ def truth(view: RunView) -> list[str]:
     scores = f"Recall {tally.recall:.3f}."
     if caught + wronged:
         scores = f"Precision {tally.precision:.3f}, recall {tally.recall:.3f}, F1 {tally.f1:.3f}."
-    fates = f"{caught:,} convicted, {riders - caught - missed:,} unproven and {missed:,} missed"
+    fates = f"{caught - silent:,} convicted, " + f"{silent:,} named for silence, " * bool(silent)
+    fates += f"{riders - caught - missed:,} unproven and {missed:,} missed"
     return [SIMULATED_RIDING, f"Of {counted(riders, 'rider')}: {fates}. {honest} {scores}"]
 
 
@@ -69,12 +73,12 @@ def _headline(view: RunView) -> str:
     counts = Counter(map(view.standing, view.nodes))
     tally = ", ".join(f"{counts[one]:,} {one}" for one in glossary.BY_URGENCY if counts[one])
     rounds = counted(len(view.history) or len(view.rounds), "round")
-    nobody = "" if view.verdicts else " Nobody was convicted."
+    nobody = "" if counts[Standing.CONVICTED] else " Nobody was convicted."
     return f"Free-rider summary of {counted(counts.total(), 'client')}, {rounds}: {tally}.{nobody}"
 
 
 def _group(view: RunView, node: int) -> str:
-    if (outcome := view.outcome(node)) in ("wronged", "convicted", "missed"):
+    if (outcome := view.outcome(node)) in ("wronged", "convicted", "silent", "missed"):
         return outcome
     standing, part = view.standing(node), view.participation.get(node)
     return "nothing" if standing == Standing.IDLE or (part and not part.kept) else standing
@@ -118,8 +122,8 @@ def _drill(view: RunView) -> Iterator[str]:
 
 def _notes(view: RunView) -> Iterator[str]:
     """Without those that repeat a blind spot."""
-    causes = [tally.reason for tally in mostly_blind(view).values()]
-    notes = [note for note in view.notes if not any(cause in note for cause in causes)]
+    told = {abstained(name, tally.reason) for name, tally in mostly_blind(view).items()}
+    notes = [note for note in view.notes if note not in told]
     if notes:
         yield "Notes:"
     yield from (f"  - {note}" for note in notes[:MOST_NOTES])

@@ -18,7 +18,7 @@ def print_round(row: Mapping[str, float], rounds: int) -> None:
     print(
         f"Round {row['round']:>{len(str(rounds))}}/{rounds}  accuracy {row['accuracy']:6.2%}  "
         f"flagged {row['flagged_replies']}  rejected {row['rejected_replies']}  "
-        f"convicted {row['free_riders']}  {row['seconds']:.2f} s",
+        f"free riders {row['free_riders']}  {row['seconds']:.2f} s",
         flush=True,
     )
 

@@ -24,8 +24,9 @@ class RunView(Report):
         return list({**self.verdicts, **self.standings, **(self.attacks or {})})
 
     def standing(self, node_id: int) -> Standing:
-        known = self.standings.get(node_id, Standing.UNDECIDED)
-        return Standing.CONVICTED if node_id in self.verdicts else known
+        """Format version 1 has no standings, and its verdicts were all convictions."""
+        otherwise = Standing.CONVICTED if node_id in self.verdicts else Standing.UNDECIDED
+        return self.standings.get(node_id, otherwise)
 
     def reason(self, node_id: int) -> str:
         return self.verdicts.get(node_id) or self.reasons.get(node_id, "")
@@ -34,10 +35,16 @@ class RunView(Report):
         return self.names.get(node_id) or f"Node {node_id}"
 
     def outcome(self, node_id: int) -> str:
-        """Its standing beside the truth: "wronged", "missed", "convicted", "unproven" or "free"."""
+        """Its standing beside the truth.
+
+        A named client is "convicted" or "silent", or "wronged" if it is known to be honest. Any
+        other is "unproven", "missed" or "free".
+        """
         standing, is_rider = self.standing(node_id), node_id in (self.attacks or ())
-        if standing == Standing.CONVICTED:
-            return "convicted" if is_rider or self.attacks is None else "wronged"
+        if node_id in self.verdicts:
+            if not (is_rider or self.attacks is None):
+                return "wronged"
+            return "convicted" if standing == Standing.CONVICTED else "silent"
         if standing == Standing.UNPROVEN:
             return "unproven"
         return "missed" if is_rider else "free"

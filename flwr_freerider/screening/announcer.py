@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from logging import INFO, WARNING, getLogger
 from typing import TypeVar
 
-from flwr_freerider.detection.standing import Standing
+from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.events import Event, ReplyRejected, RoundJudged, StandingChanged
 from flwr_freerider.report.entry import Entry
 from flwr_freerider.screening.reasons import Problem
@@ -33,22 +33,25 @@ class Announcer:
     recorder: Recorder
     listener: Listener | None
 
-    def training(self, entries: Sequence[Entry], before: Mapping[int, Standing]) -> dict[str, int]:
-        """Announce a round whose nodes had the standings `before`, and return its counts."""
+    def training(
+        self, entries: Sequence[Entry], before: Mapping[int, Assessment]
+    ) -> dict[str, int]:
+        """Announce a round whose nodes had the assessments `before`, and return its counts."""
         standings = Counter(one.standing for one in self.recorder.assessments.values())
         changes = self.changes(before)  # first, since the listener may pardon someone
         suspect = [entry for entry in entries if entry.flagged or entry.status == "excluded"]
         counts = {
             "flagged-replies": sum(entry.flagged for entry in suspect),
-            "free-riders": standings[Standing.CONVICTED],
+            "free-riders": len(self.recorder.free_riders()),
             **{f"{s}-clients": standings[s] for s in Standing if s != Standing.CONVICTED},
             **self.rejections(entries),
         }
         # Those that were convicted before are no news, so they come last.
-        suspect.sort(key=lambda entry: before.get(entry.node_id) == Standing.CONVICTED)
+        suspect.sort(key=lambda entry: before[entry.node_id].standing == Standing.CONVICTED)
         log_some(INFO, suspect, self._suspicion, "updates that were flagged or left out")
-        convicted = [change for change in changes if change.after == Standing.CONVICTED]
-        log_some(WARNING, convicted, self._conviction, "free riders")
+        now = self.recorder.assessments
+        named = [n for n in sorted(before) if now[n].is_free_rider and not before[n].is_free_rider]
+        log_some(WARNING, named, self._verdict, "free riders")
         for change in changes:
             self.tell(change)
         self.tell(RoundJudged(self.recorder.round, dict(counts)))
@@ -71,14 +74,14 @@ class Announcer:
         ]
         log_some(WARNING, cuts, str, "counts that were cut")
 
-    def changes(self, before: Mapping[int, Standing]) -> list[StandingChanged]:
+    def changes(self, before: Mapping[int, Assessment]) -> list[StandingChanged]:
         round, names, now = self.recorder.round, self.recorder.names, self.recorder.assessments
         return [
             StandingChanged(
-                round, node, names.get(node, ""), was, now[node].standing, now[node].reason
+                round, node, names.get(node, ""), was.standing, now[node].standing, now[node].reason
             )
             for node, was in sorted(before.items())
-            if was != now[node].standing
+            if was.standing != now[node].standing
         ]
 
     def tell(self, event: Event) -> None:
@@ -97,8 +100,8 @@ class Announcer:
             return f"Round {entry.round}: left out {update}: {cause}."
         return f"Round {entry.round}: flagged {update}, which was {entry.status}: {cause}."
 
-    def _conviction(self, change: StandingChanged) -> str:
-        return f"Node {self._who(change.node_id)} is a free rider. {change.reason}"
+    def _verdict(self, node: int) -> str:
+        return f"Node {self._who(node)} is a free rider. {self.recorder.assessments[node].reason}"
 
     def _rejection(self, entry: Entry) -> str:
         return f"Rejected the reply of node {self._who(entry.node_id)}: {entry.reason}"

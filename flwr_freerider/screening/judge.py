@@ -1,25 +1,20 @@
 """Putting a round's replies before the detector, as far as they can be compared."""
 
-from collections import Counter
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
 from logging import getLogger
-
-import numpy as np
 
 from flwr_freerider.detection.base import Finding, Update
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.tracked import TrackedDetector
-from flwr_freerider.detection.weights import Weights, weight_matrices
+from flwr_freerider.detection.weights import weight_matrices
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.screening.layout import Layout, comparable, cut, shared_layout
 from flwr_freerider.screening.reasons import TRUSTED, Note, Problem, Remark, detector_failed
-from flwr_freerider.screening.sent import SentModel
-from flwr_freerider.screening.stages import UNWEIGHTED, Judged, Read, is_quorum, weight_of
-from flwr_freerider.screening.traces import without_own_marks
-
-Layout = dict[str, tuple[int, ...]]
+from flwr_freerider.screening.sent import SentModel, norm_of
+from flwr_freerider.screening.stages import Judged, Read, claimed_examples
 
 
 @dataclass(frozen=True)
@@ -32,107 +27,83 @@ class Judge:
         self, round: int, replies: Sequence[Read], models: list[SentModel], *, are_weights: bool
     ) -> list[Judged]:
         """Give each reply a finding, or the reason why it has none."""
-        layout = _shared_layout(models or [one.sent for one in replies if one.is_usable])
-        obstacle = Note.NO_WEIGHTS if not layout else "" if are_weights else Note.NOT_WEIGHTS
-        unjudged: dict[Read, Remark | str] = {
-            one: one.reply.error or one.fault or (Note.UNMATCHED if one.is_guess else obstacle)
-            for one in replies
-        }
-        # Replies arrive in any order, and verdicts must not depend on it.
-        ordered = sorted(replies, key=lambda one: (one.node_id, one.is_late))
-        unjudged |= _uncomparable([one for one in ordered if not unjudged[one]], layout)
-        heard = [one for one in ordered if not unjudged[one]]
-        judged = {one.read: one for one in self._inspect(round, heard, layout)} if heard else {}
-        return [judged.get(one) or Judged(one, unjudged=unjudged[one]) for one in replies]
+        layout = shared_layout(models or [reply.sent for reply in replies if reply.is_usable])
+        obstacles = _obstacles(replies, layout, are_weights)
+        updates = self._updates([reply for reply in replies if reply not in obstacles], layout)
+        judged = self._inspect(round, updates) if updates else {}
+        return [judged.get(reply) or Judged(reply, unjudged=obstacles[reply]) for reply in replies]
 
-    def _inspect(self, round: int, replies: list[Read], layout: Layout) -> list[Judged]:
-        sents = {
-            (sent, is_late): _cut(sent.unmarked if is_late else sent.weights, layout)
-            for sent, is_late in {(one.sent, one.is_late) for one in replies}
-        }
-        updates = [self._update(one, sents[one.sent, one.is_late], layout) for one in replies]
+    def _updates(self, replies: list[Read], layout: Layout) -> dict[Read, Update]:
+        """The replies as a detector takes them, in the order of their senders' seats.
+
+        Newcomers are seated by the size of their first update. So no verdict depends on the order
+        of arrival, nor on node ids, which an audit of the same rounds does not know.
+        """
+        corners = {model: cut(model.weights, layout) for model in {r.sent for r in replies}}
+        updates = {}
+        for reply in replies:
+            sent, examples = corners[reply.sent], claimed_examples(reply.reply.count)
+            weights = sent | cut(reply.weights, layout)
+            updates[reply] = Update(reply.node_id, sent, weights, examples, history=self.history)
+        seats = self.history.seats
+        sizes = {u.node_id: _size(u) for u in updates.values() if u.node_id not in seats}
+        for node in sorted(sizes, key=lambda node: (sizes[node], node)):
+            if sizes[node]:
+                seats[node] = len(seats)
+        ordered = sorted(replies, key=lambda r: (seats.get(r.node_id, math.inf), r.node_id))
+        return {reply: updates[reply] for reply in ordered}
+
+    def _inspect(self, round: int, updates: dict[Read, Update]) -> dict[Read, Judged]:
+        """A built-in detector's failure costs this round's judging. A user's own is raised."""
         try:
-            findings = self.detector.inspect(round, updates)
+            findings = self.detector.inspect(round, list(updates.values()))
         except Exception as error:
             is_ours = type(self.detector.detector).__module__.startswith("flwr_freerider.")
             if isinstance(error, FreeRiderError) or not is_ours:
                 raise
             getLogger("flwr").debug("The detector raised:", exc_info=error)
-            return [Judged(one, unjudged=detector_failed(error)) for one in replies]
-        return list(map(partial(self._judged, round), replies, updates, findings))
+            return {reply: Judged(reply, unjudged=detector_failed(error)) for reply in updates}
+        return {
+            reply: self._judged(round, reply, update, finding)
+            for (reply, update), finding in zip(updates.items(), findings, strict=True)
+        }
 
-    def _update(self, one: Read, sent: Weights, layout: Layout) -> Update:
-        # To damp the marks of an earlier model would look like replay.
-        weights, count = without_own_marks(one) if one.is_late else one.weights, one.reply.count
-        examples = None if count is UNWEIGHTED else weight_of(count) or None
-        reply = sent | _cut(weights, layout)
-        return Update(
-            one.node_id, sent, reply, examples, history=self.history, answered=one.answered
-        )
-
-    def _judged(self, round: int, one: Read, update: Update, finding: Finding) -> Judged:
-        assessment = self.detector.assess_with_date(one.node_id, round)
-        if one.node_id in self.trusted:
+    def _judged(self, round: int, reply: Read, update: Update, finding: Finding) -> Judged:
+        assessment = self.detector.assess_with_date(reply.node_id, round)
+        if reply.node_id in self.trusted:
             finding = Finding(scores=finding.scores)
             if assessment.standing != Standing.WORKING:
                 assessment = Assessment(Standing.UNDECIDED, TRUSTED, assessment.work)
-        return Judged(one, update, finding, assessment)
+        return Judged(reply, update, finding, assessment)
 
 
-def _shared_layout(models: list[SentModel]) -> Layout:
-    """What all the models have: the leading corner of each array, if their widths differ."""
-    layout: Layout = {}
-    for key, array in models[0].weights.items() if models else ():
-        shapes = {model.weights[key].shape if key in model.weights else None for model in models}
-        known = [shape for shape in shapes if shape is not None and len(shape) == array.ndim]
-        if len(known) == len(shapes):
-            layout[key] = tuple(map(min, zip(*known, strict=True)))
-    return layout if layout and weight_matrices(_cut(models[0].weights, layout)) else {}
+def _obstacles(
+    replies: Sequence[Read], layout: Layout, are_weights: bool
+) -> dict[Read, Remark | Note]:
+    """The replies that cannot be judged, each with the reason."""
+    obstacles: dict[Read, Remark | Note] = {}
+    for reply in replies:
+        if fault := reply.reply.error or reply.fault:
+            obstacles[reply] = fault
+        elif reply.is_guess:
+            obstacles[reply] = Note.UNMATCHED
+        elif not layout:
+            obstacles[reply] = Note.NO_WEIGHTS
+        elif not are_weights:
+            obstacles[reply] = Note.NOT_WEIGHTS
+    readable = [reply for reply in replies if reply not in obstacles]
+    fitting, senders = comparable(readable, layout), set[int]()
+    for reply in sorted(readable, key=lambda reply: reply.is_late):
+        if reply.having(Problem.UNDECODED):
+            obstacles[reply] = Note.UNDECODED
+        elif reply not in fitting:
+            obstacles[reply] = Note.UNCOMPARABLE
+        elif reply.node_id in senders:
+            obstacles[reply] = Note.SECOND
+        else:
+            senders.add(reply.node_id)
+    return obstacles
 
 
-def _cut(weights: Weights, layout: Layout) -> Weights:
-    return {
-        key: weights[key] if weights[key].shape == shape else weights[key][tuple(map(slice, shape))]
-        for key, shape in layout.items()
-        if key in weights
-    }
-
-
-def _uncomparable(replies: list[Read], layout: Layout) -> dict[Read, Note]:
-    fitting = {sent: _covers(sent, layout) for sent in {one.sent for one in replies}}
-    wider = {sent: _reaches_beyond(sent, layout) for sent in fitting}
-    hiding = {one for one in replies if one.reply.others or one.mismatches or wider[one.sent]}
-    # Arrays that stay as they were sent say nothing of a reply whose training lies in others.
-    moved = {one: _moved(one, layout) if hiding and fitting[one.sent] else [] for one in replies}
-    moves = Counter(key for keys in moved.values() for key in keys)
-    found, heard = {}, dict[int, Read]()
-    for one in replies:
-        keys = [key for key in one.sent.matrices if key in one.weights and key in layout]
-        if one in hiding:
-            keys = moved[one] or [key for key in keys if is_quorum(moves[key], len(replies))]
-        # A client whose training diverged is broken, which is no evidence of riding.
-        diverged = any(bad.key in one.sent.matrices for bad in one.having(Problem.NON_FINITE))
-        if one.having(Problem.UNDECODED):
-            found[one] = Note.UNDECODED
-        elif not keys or not fitting[one.sent] or diverged:
-            found[one] = Note.UNCOMPARABLE
-        elif heard.setdefault(one.node_id, one) is not one:
-            found[one] = Note.SECOND
-    return found
-
-
-def _covers(sent: SentModel, layout: Layout) -> bool:
-    """A late reply may answer a model of another layout than this round's."""
-    cut = _cut({k: v for k, v in sent.weights.items() if v.ndim == len(layout.get(k, ()))}, layout)
-    return {key: array.shape for key, array in cut.items()} == layout
-
-
-def _reaches_beyond(sent: SentModel, layout: Layout) -> bool:
-    return len(sent.arrays) < len(sent.keys) or any(
-        layout.get(key) != sent.weights[key].shape for key in sent.matrices
-    )
-
-
-def _moved(one: Read, layout: Layout) -> list[str]:
-    own, sent = _cut(one.weights, layout), _cut(one.sent.weights, layout)
-    return [k for k in one.sent.matrices if k in own and not np.array_equal(own[k], sent[k])]
+def _size(update: Update) -> float:
+    return math.hypot(*(norm_of(update.delta(key)) for key in weight_matrices(update.sent)))

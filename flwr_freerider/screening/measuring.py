@@ -11,12 +11,12 @@ from flwr_freerider.screening.reasons import Note, loss_failed
 from flwr_freerider.screening.sent import SentModel
 from flwr_freerider.screening.stages import Decision, Judged, Read, weight_of
 
-Loss = Callable[[Weights], ArrayLike]
+LossFunction = Callable[[Weights], ArrayLike]
 
 
 def measure(
     meter: Meter,
-    loss: Loss,
+    loss: LossFunction,
     models: Sequence[SentModel],
     judged: Sequence[Judged],
     aggregated: Sequence[Decision],

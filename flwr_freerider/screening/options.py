@@ -26,6 +26,7 @@ from flwr_freerider.screening.reasons import quoted
 
 Action = Literal["monitor", "exclude", "ban"]
 NodeId = Annotated[int, BeforeValidator(as_node_id)]
+MAX_COUNT_RATIO = 10_000  # a hospital can have thousands of times the examples of a practice
 
 
 class Options(BaseModel):
@@ -37,12 +38,11 @@ class Options(BaseModel):
     action: Action = "exclude"
     seed: int | None = Field(ge=0)
     false_accusation_rate: float = Field(gt=0, lt=1)
-    watermark: bool
     noisy_clients: bool = False
     min_examples: int | None = Field(None, ge=1)
     trusted: frozenset[NodeId] = frozenset()
     output_layer: str | None = Field(coerce_numbers_to_str=True)
-    max_count_ratio: float | None = Field(100, ge=1)
+    max_count_ratio: float | None = Field(MAX_COUNT_RATIO, ge=1)
     decode: Callable[..., Any] | None
     loss: Callable[..., Any] | None
     require_work: bool
@@ -73,13 +73,12 @@ class Options(BaseModel):
         settings["seed"] = self.seed or 0
         return DETECTORS[self.detector](Settings(**settings))
 
-    def shown(self, *, watermark: bool) -> dict[str, object]:
+    def shown(self) -> dict[str, object]:
         """What the report's page says of them."""
         is_named = isinstance(self.detector, str)
         return {
             "detector": self.detector if is_named else type(self.detector).__name__,
             "false-accusation-rate": self.false_accusation_rate,
-            "watermark": watermark,
             "require-work": self.require_work,
             "action": self.action,
         }

@@ -35,7 +35,7 @@ class Outbox:
         self.models: list[SentModel] = []  # the distinct ones of the latest dispatch
 
     def record(self, requests: Sequence[Request], models: Sequence[SentModel]) -> None:
-        self.models = list(dict.fromkeys(model.in_place_of or model for model in models))
+        self.models = list(dict.fromkeys(models))
         waiting = [dispatch for dispatch in self._dispatches if dispatch.models][:MOST_DISPATCHES]
         while len(waiting) > 1 and sum(dispatch.size() for dispatch in waiting) > MOST_BYTES:
             waiting.pop()
@@ -64,15 +64,14 @@ class Outbox:
                 guess = asked.get(node) or next(iter(self.models), SentModel())
                 problem = Problem.STALE if node in asked else Problem.UNASKED
                 stray = Remark(Problem.SECOND_REPLY if found and node in answered else problem)
-                matched.append(Matched(reply, replace(guess, marks={}), False, True, stray))
+                matched.append(Matched(reply, guess, False, True, stray))
             answered.add(node)
         latest.closed = True
         # A project may send messages of its own, and use the guard only to aggregate.
         if all(one.is_guess or one.reply.error for one in matched):
             matched = [replace(one, stray=None) for one in matched]
         for node in sorted(asked.keys() - answered):
-            problem = Problem.NO_ANSWER if asked[node].in_place_of else Problem.NO_REPLY
-            matched.append(Matched(Received(None, node, error=Remark(problem))))
+            matched.append(Matched(Received(None, node, error=Remark(Problem.NO_REPLY))))
         return matched
 
     def _index(self) -> tuple[dict[str, Pending], dict[int, Pending]]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from flwr_freerider.detection.weights import Weights, weight_matrices
 from flwr_freerider.screening.reasons import Problem, Remark
-from flwr_freerider.screening.stages import UNWEIGHTED, Decision, Replacements, kept
+from flwr_freerider.screening.stages import UNWEIGHTED, Decision, kept
 
 CLIPPING_BITS = ("norm_bit", "dpfedavg_norm_bit")
 TARGET_SHARES = ("target_clipped_quantile", "clip_norm_target_quantile")
@@ -38,9 +38,10 @@ class Privacy:
             for d in decisions
         ]
 
-    def with_stand_ins(self, usable: list[Decision]) -> list[Decision]:
+    def with_stand_ins(self, usable: list[Decision], asked: int) -> list[Decision]:
         """The replies with their stand-ins, or none if there is no model to make those from."""
-        absent, model = self.sample_size - len(usable), usable[0].read.sent.arrays if usable else {}
+        absent = min(self.sample_size, asked) - len(usable)
+        model = usable[0].read.sent.arrays if usable else {}
         if not model or any(d.read.arrays.keys() - model.keys() for d in usable):
             return usable if absent <= 0 else []
         # With the largest count, no client's share can exceed the largest that it would have had.
@@ -88,11 +89,11 @@ def _is_echo(decision: Decision, model: Weights) -> bool:
     return all(np.array_equal(array, model[key]) for key, array in decision.read.arrays.items())
 
 
-def _least_update(like: Decision, model: Weights) -> Replacements:
+def _least_update(like: Decision, model: Weights) -> Weights:
     """Flower's clipping divides by the update's norm, so one weight moves by the least it can."""
     arrays = {key: model[key] for key in like.read.arrays}
     for key in weight_matrices(arrays)[-1:]:
         array = arrays[key] = arrays[key].copy()
         squarable = 2 * np.sqrt(np.finfo(array.dtype).smallest_subnormal)
         array.flat[0] += max(np.spacing(abs(array.flat[0])), squarable)
-    return {key: (array.dtype, array.copy) for key, array in arrays.items()}
+    return arrays

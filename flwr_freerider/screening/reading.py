@@ -12,7 +12,7 @@ from flwr_freerider.detection.weights import Weights
 from flwr_freerider.screening.codec import MalformedError, Returned, decode
 from flwr_freerider.screening.decoders import Decoder
 from flwr_freerider.screening.reasons import Problem, Remark, described, quoted
-from flwr_freerider.screening.sent import LARGEST_NORM, SentModel, length
+from flwr_freerider.screening.sent import LARGEST_NORM, SentModel, norm_of
 from flwr_freerider.screening.stages import UNWEIGHTED, Matched, Read
 from flwr_freerider.state import Saved, Stateful
 
@@ -47,7 +47,7 @@ class Reader(Stateful):
                 if key in sent.arrays or key not in sent.keys:
                     mismatches.append(Remark(Problem.UNREADABLE, key, str(error)))
                 continue
-            misfit, norm = self._misfit(key, array, sent.arrays.get(key)), length(array)
+            misfit, norm = self._misfit(key, array, sent.arrays.get(key)), norm_of(array)
             mismatches += [misfit] if misfit else []
             if array.dtype.kind == "f" and not norm < LARGEST_NORM:
                 mismatches += (extreme := _extremes(key, array, sent))
@@ -129,7 +129,7 @@ def _reject_outsized(replies: list[tuple[Read, dict[str, float]]]) -> list[Read]
         for key, norm in norms.items():
             sent = one.sent.weights[key]
             growth = LARGEST_HALF_GROWTH if sent.dtype == np.float16 else LARGEST_GROWTH
-            if norm > growth * usual[key] and norm > growth * length(sent):
+            if norm > growth * usual[key] and norm > growth * norm_of(sent):
                 return replace(one, fault=Remark(Problem.TOO_LARGE, key, f"{norm:.3g}"))
         return one
 
@@ -152,7 +152,7 @@ def _decoded(
     failures = []
     for key, array in list(weights.items()):
         fits = array.shape == sent.weights[key].shape and array.dtype.kind in "buif"
-        if not (fits and length(array) < LARGEST_NORM):
+        if not (fits and norm_of(array) < LARGEST_NORM):
             failures.append(Remark(Problem.UNDECODED, key, f"gave no usable array for {key!r}"))
             del weights[key]
     return weights, failures

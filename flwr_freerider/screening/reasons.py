@@ -4,13 +4,12 @@ import reprlib
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 
-from flwr_freerider.text import printable
+from flwr_freerider.text import counted, printable
 
 
 class Problem(Enum):
     ERROR = "it reported an error: {detail}"
     NO_REPLY = "no reply came"
-    NO_ANSWER = "no reply came to the damaged model that it was sent"
     UNASKED = "nobody asked for it"
     SECOND_REPLY = "it is the node's second reply in this round"
     STALE = "it answers no message sent to this node in this round"
@@ -26,12 +25,11 @@ class Problem(Enum):
     TOO_LARGE = "its array {key} has values far too large (norm {detail})"
     UNDECODED = "decode {detail}"
     OTHER_FORM = "its arrays are not of the form that the other replies' are"
-    OUTVOTED = "the strategy failed on it, and most replies have another form"
 
     NO_COUNT = "it has no count of examples"
     BAD_COUNT = "its count of examples is {detail}"
     BAD_METRIC = "its {key} is {detail}"
-    LACKING = "it lacks the {detail} that most replies have"
+    LACKING = "it lacks the finite {detail} that most replies have"
 
     SURPLUS = "its extra {detail} was left out"
     CONVERTED = "its {detail[0]} arrays were converted to {detail[1]}"
@@ -84,33 +82,15 @@ class Note(StrEnum):
         "Nobody was judged or left out: under secure aggregation the server sees only the sum of "
         "the updates."
     )
-    FORGOTTEN = (
-        "Some arrays are no longer marked, so replay in them is not caught: clients do not bring "
-        "the marks back, as when they solve to convergence or keep a layer local. Nothing needs "
-        "setting."
-    )
-    CANNOT_ASK = (
-        "Idle clients contribute nothing, and cannot be convicted here: the guard may not send the "
-        "damaged model that tells an honest pause from riding. require_work=True names them."
-    )
-    NEEDS_ANSWERS = (
-        "The strategy failed without the replies of the clients that were sent a damaged model, so "
-        "no more of those are sent."
-    )
-    NEEDS_ALL = (
-        "The strategy failed without the replies that the guard had left out, so it was given them "
-        "all. Let it aggregate fewer replies, or they cannot be kept out."
-    )
     NOT_COVERED = (
-        "Under differential privacy the model goes out with no watermark, and each reply that is "
-        "left out is replaced by a zero update, so the noise keeps its strength. The guard's "
-        "decisions, counts and report are made from updates without that noise, and the privacy "
-        "guarantee does not cover them."
+        "Under differential privacy each reply that is left out is replaced by a zero update, so "
+        "the noise keeps its strength. The guard's decisions, counts and report are made from "
+        "updates without that noise, and the privacy guarantee does not cover them."
     )
     SEVERAL_MODELS = "Contributions were not measured: the clients were sent different models."
     WRONG_ORDER = (
         "The differential-privacy wrapper is outside the guard, so it reads replies before they "
-        "are checked, and no silent client can be asked. Wrap the guard around it instead."
+        "are checked. Wrap the guard around it instead."
     )
 
 
@@ -121,19 +101,26 @@ TRUSTED = "It is a trusted node, and has not been shown to work."
 NO_REASON = "Too little is known of it either way."
 
 
-class Loss(Enum):
+class LostRound(Enum):
     """Why a round has no result."""
 
-    NOTHING_USABLE = "No usable reply was left, so {lost}."
-    TOO_FEW = "Too few replies were left, so {lost}."
-    FAILED = "Aggregation failed, so {lost}. {detail}"
-    INCOMPLETE = "The aggregate lacked {detail}, so {lost}."
-    NOT_FINITE = "The aggregate was not finite, so {lost}."
+    NOTHING_USABLE = "No usable reply was left"
+    TOO_FEW = "Too few replies were left"
+    NOT_FINITE = "The aggregate was not finite"
+
+    def note(self, phase: str) -> str:
+        outcome = "the previous model stays" if phase == "train" else "there is no evaluation"
+        return f"{self.value}, so {outcome}."
 
 
-def lost_round(loss: Loss, phase: str, detail: str = "") -> str:
-    lost = "the previous model stays" if phase == "train" else "there is no evaluation"
-    return loss.value.format(lost=lost, detail=detail)
+def what_was_withheld(left_out: int, banned: int) -> str:
+    """A note for an exception of the wrapped strategy's."""
+    deeds = [f"left out {left_out:,} of this round's replies"] * bool(left_out)
+    deeds += [f"banned {counted(banned, 'client')}"] * bool(banned)
+    return (
+        f"The free-rider guard had {' and '.join(deeds)}. If the strategy needs every reply, let "
+        'it aggregate fewer, or set action="monitor".'
+    )
 
 
 def detector_failed(error: Exception) -> str:

@@ -14,7 +14,7 @@ from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Particip
 from flwr_freerider.report.packed import PackedLedger
 from flwr_freerider.report.snapshot import Report
 from flwr_freerider.screening.reasons import NO_REASON, NO_REPLY_YET, why_unjudged
-from flwr_freerider.screening.stages import NUMBERS, Decision, Judged, kept, shares
+from flwr_freerider.screening.stages import Decision, Judged, claimed_examples, kept, shares
 from flwr_freerider.state import Saved, Stateful
 from flwr_freerider.storage import State
 
@@ -53,6 +53,9 @@ class Recorder(Stateful):
     def having(self, standing: Standing) -> set[int]:
         return {node for node, one in self.assessments.items() if one.standing == standing}
 
+    def free_riders(self) -> set[int]:
+        return {node for node, one in self.assessments.items() if one.is_free_rider}
+
     def note(self, text: str, *, repeat: bool = False) -> None:
         """The log has a note only once, unless it is to be repeated."""
         rounds = self.notes.get(text, [])
@@ -86,9 +89,8 @@ class Recorder(Stateful):
             weights[decision.read.node_id] += share
         for node, count in {d.read.node_id: d.read.reply.count for d in decisions}.items():
             old = self._participation.get(node) or Participation()
-            claim = (
-                float(count) if isinstance(count, NUMBERS) and 0 <= count < 2**64 else old.examples
-            )
+            claim = claimed_examples(count)
+            claim = old.examples if claim is None else claim
             self._participation[node] = Participation(
                 claim, old.weight + weights[node], old.kept + (node in weights), old.rounds + 1
             )
@@ -130,7 +132,7 @@ class Recorder(Stateful):
         total = sum(one.weight for one in self._participation.values()) or 1.0
         return Report(
             self.ledger.entries,
-            verdicts={node: known[node].reason for node in sorted(convicted)},
+            verdicts={node: known[node].reason for node in sorted(self.free_riders())},
             names=self.names,
             notes={text: list(rounds) for text, rounds in self.notes.items()},
             standings={node: one.standing for node, one in known.items()},

@@ -15,20 +15,17 @@ from flwr_freerider.detection.tracked import TrackedDetector
 from flwr_freerider.events import Pardoned
 from flwr_freerider.report.entry import Phase, Status
 from flwr_freerider.report.snapshot import Report
-from flwr_freerider.screening.aggregation import Aggregation, Aggregator, Outcome, Result
+from flwr_freerider.screening.aggregation import Aggregator, Result, aggregate, prepare
 from flwr_freerider.screening.announcer import Announcer
-from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.forms import Forms
 from flwr_freerider.screening.judge import Judge
-from flwr_freerider.screening.marking import Marker
-from flwr_freerider.screening.measuring import Loss, measure
+from flwr_freerider.screening.measuring import LossFunction, measure
 from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.outbox import Outbox
-from flwr_freerider.screening.questions import Outgoing, as_echo, with_questions
 from flwr_freerider.screening.reading import Reader, check_counts
-from flwr_freerider.screening.reasons import PARDONED, Note, Problem
+from flwr_freerider.screening.reasons import ONLY_ERRORS, PARDONED, LostRound, Note, Problem
 from flwr_freerider.screening.recorder import Recorder
-from flwr_freerider.screening.reply_kind import ReplyKind
+from flwr_freerider.screening.reply_kind import are_weights
 from flwr_freerider.screening.sent import Request, SentModel
 from flwr_freerider.screening.stages import Decision, Judged, Matched, Read, Received, kept
 from flwr_freerider.state import Nested, Stateful
@@ -52,84 +49,69 @@ class Screen(Stateful):
     observer: Nested[Observer | None] = None
     _reader: Nested[Reader]
     _forms: Nested[Forms]
-    _reply_kind: Nested[ReplyKind]
-    _marker: Nested[Marker]
     _meter: Nested[Meter]
 
-    def __init__(self, options: Options, loss: Loss | None) -> None:
+    def __init__(self, options: Options, loss: LossFunction | None) -> None:
         """`loss` is the option of that name, made to take plain arrays."""
         detector, seed = options.make_detector(), options.seed
         secret = secrets.token_bytes(32) if seed is None else hashlib.sha256(b"%d" % seed).digest()
         self.options = options
-        self.last_round: int | None = None  # the server's, where that is known
-        self.may_be_summed = False  # secure aggregation may hide the coming round's replies
         self.tracked, self.recorder = TrackedDetector(detector), Recorder(options.names or {})
-        self.history = History(secret, marking=options.watermark and detector.uses_watermark)
+        self.history = History(secret)
         self._outboxes = {"train": Outbox(), "evaluate": Outbox()}
-        self._reader, self._forms, self._reply_kind = Reader(options.decode), Forms(), ReplyKind()
-        self._marker = Marker(self.history, options.decode)
+        self._reader, self._forms = Reader(options.decode), Forms()
         self._judge = Judge(self.tracked, self.history, options.trusted)
         self._announcer = Announcer(self.recorder, options.on_event)
-        self._asking, self._loss, self._meter = options.watermark, loss, Meter()
+        self._loss, self._meter = loss, Meter()
 
-    def send(self, phase: Phase, server_round: int, requests: Sequence[Request]) -> list[Tensors]:
-        """Note who is sent what, and return the arrays to swap into each one's message."""
-        if phase == "train":  # a restored guard that is started again keeps counting
-            self.recorder.round = max(server_round, self.recorder.round + 1)
-            self.history.expect(max(1, len(requests)))
-        outgoing = self._marked(phase, requests) if requests else []
-        # A client may keep the last model that it is sent.
-        if phase == "train" and server_round != self.last_round and self.may_ask():
-            outgoing = with_questions(requests, outgoing, self._ask, self.history)
-        self._outboxes[phase].record(requests, [model for model, _ in outgoing])
-        return [swaps for _, swaps in outgoing]
+    def send(self, phase: Phase, server_round: int, requests: Sequence[Request]) -> None:
+        """Note who is sent what."""
+        if phase != "train":
+            self._outboxes[phase].record(requests, [SentModel()] * len(requests))
+            return
+        # A restored guard that is started again keeps counting.
+        self.recorder.round = max(server_round, self.recorder.round + 1)
+        self.history.expect(max(1, len(requests)))
+        outbox = self._outboxes[phase]
+        outbox.record(requests, _sent_models(requests))
+        if len(outbox.models) == 1 and outbox.models[0].matrices:
+            self.history.add(outbox.models[0].weights)
+        elif requests:
+            self.history.forget_steps()
 
     def train(
         self, received: Sequence[Received], strategy: Aggregator[Result]
     ) -> tuple[Result | None, Counts]:
         """One round, from the replies to the wrapped strategy's result."""
-        round, outbox = self.recorder.round, self._outboxes["train"]
-        matched = outbox.match(received)
-        before = {one.reply.node_id: self.recorder.standing(one.reply.node_id) for one in matched}
+        outbox = self._outboxes["train"]
+        read = self._read(outbox.match(received), strategy)
+        before = self._assessments(read)
 
-        # An answer to a damaged model reaches only the detector, and as an echo.
-        read = self._read([one for one in matched if not one.sent.in_place_of], strategy)
-        answers = self._reader.read([one for one in matched if one.sent.in_place_of])
-        echoes = [as_echo(answer) for answer in answers]
-
-        are_weights = bool(self.options.decode) or self._reply_kind.are_weights(read)
-        judged = self._judge.judge(round, read + echoes, outbox.models, are_weights=are_weights)
+        is_readable = bool(self.options.decode) or are_weights(read)
+        judged = self._judge.judge(
+            self.recorder.round, read, outbox.models, are_weights=is_readable
+        )
         self._take_findings(judged)
 
-        suspects = self._suspects(judged)
-        decisions = self._decide(judged[: len(read)], suspects)
-        decisions = self._forms.hold_to_usual(
-            decisions, suspects, {j.read for j in judged if j.update}
-        )
+        suspects, compared = self._suspects(judged), {one.read for one in judged if one.update}
+        decisions = self._forms.hold_to_usual(self._decide(judged, suspects), suspects, compared)
+        decisions = prepare(decisions, strategy, self.options)
 
-        outcome = self._aggregate(decisions, strategy, asking=bool(answers))
-        aggregated = kept(outcome.decisions)
-        if answers and aggregated and not (outcome.result and strategy.model_in(outcome.result)):
-            self.recorder.note(Note.NEEDS_ANSWERS)
-
-        self._forms.learn(aggregated)
-        self._reply_kind.remember(aggregated)
-        self._marker.learn([decision for decision in aggregated if decision.read not in suspects])
-
-        if self._loss:
-            self._measure(self._loss, judged, aggregated, suspects)
-
-        asked = [
-            Decision(echo, "excluded", echo.reply.count, (error,) if error else ())
-            for echo, error in zip(echoes, (one.reply.error for one in answers), strict=True)
-        ]
-        self.recorder.add_participation(outcome.decisions + asked, has_result=bool(outcome.result))
-        return outcome.result, self._close(outcome.decisions + asked, judged, before)
+        result = None
+        try:
+            result = self._aggregate(decisions, strategy)
+            self._forms.learn(kept(decisions))
+            if self._loss:
+                self._measure(self._loss, judged, kept(decisions), suspects)
+        finally:  # the evidence stands, even if the strategy raises
+            self.recorder.add_participation(decisions, has_result=bool(result))
+            counts = self._close(decisions, judged, before)
+        return result, counts
 
     def train_unseen(self, received: Sequence[Received]) -> Counts:
         """A round under secure aggregation: every reply is in the sum, and none can be read."""
         read = [Read(one.reply, one.sent) for one in self._outboxes["train"].match(received)]
-        before = {one.node_id: self.recorder.standing(one.node_id) for one in read}
+        before = self._assessments(read)
         judged = [Judged(one, unjudged=one.reply.error or Note.SECURE_AGGREGATION) for one in read]
         self.recorder.add_standings(judged)
         self.recorder.add_participation(decisions := self._decide(judged, set()), has_result=True)
@@ -140,24 +122,16 @@ class Screen(Stateful):
     ) -> tuple[Result | None, Counts]:
         read = self._read(self._outboxes["evaluate"].match(received), strategy)
         judged = [Judged(one) for one in read]
-        outcome = self._aggregate(self._decide(judged, self._suspects(judged)), strategy)
-        entries = self.recorder.add_entries("evaluate", outcome.decisions, judged)
-        return outcome.result, self._announcer.rejections(entries)
+        decisions = prepare(self._decide(judged, self._suspects(judged)), strategy, self.options)
+        entries = self.recorder.add_entries("evaluate", decisions, judged)
+        counts = self._announcer.rejections(entries)
+        return self._aggregate(decisions, strategy), counts
 
     def report(self) -> Report:
-        return self.recorder.snapshot(self.options.shown(watermark=self.history.marking))
+        return self.recorder.snapshot(self.options.shown())
 
     def banned(self) -> set[int]:
         return self.recorder.having(Standing.CONVICTED) if self.options.action == "ban" else set()
-
-    def may_ask(self) -> bool:
-        needs_every_reply = {Note.NEEDS_ALL, Note.NEEDS_ANSWERS} & self.recorder.notes.keys()
-        is_readable = bool(self.options.decode) or self._reply_kind.known != "changes"
-        return self._asking and is_readable and not (needs_every_reply or self.may_be_summed)
-
-    def stop_marking(self, *, and_asking: bool) -> None:
-        self.history.marking = False
-        self._asking &= not and_asking
 
     def pardon(self, node_id: int, reason: str) -> None:
         recorder = self.recorder
@@ -166,7 +140,7 @@ class Screen(Stateful):
                 "Node %s was not pardoned: the guard has never seen it.", node_id
             )
             return
-        before = recorder.standing(node_id)
+        before = recorder.assessments[node_id]
         recorder.assessments[node_id] = Assessment(reason=PARDONED)
         self.tracked.forget(node_id)
         self._meter.accounts.pop(node_id, None)
@@ -182,26 +156,12 @@ class Screen(Stateful):
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        for node_id in self.options.trusted & self.recorder.having(Standing.CONVICTED):
+        for node_id in self.options.trusted & self.recorder.free_riders():
             self.pardon(node_id, "It is now a trusted node.")
 
-    def _marked(self, phase: Phase, requests: Sequence[Request]) -> list[Outgoing]:
-        first = requests[0].payload
-        is_shared = all(request.payload.model == first.model for request in requests)
-        if is_shared and (phase == "train" or self._marker.would_reveal(first)):
-            self._reply_kind.follow(model := SentModel.of(first.model))
-            allowed = self._reply_kind.known != "changes" and not self.may_be_summed
-            model, swaps = self._marker.mark(first, model, allowed=allowed)
-            return [(model if phase == "train" else SentModel(), swaps)] * len(requests)
-        if phase != "train":
-            return [(SentModel(), {})] * len(requests)
-        self.history.forget_steps()
-        payloads = {id(request.payload): request.payload for request in requests}
-        own = {identity: SentModel.of(payload.model) for identity, payload in payloads.items()}
-        return [(own[id(request.payload)], {}) for request in requests]
-
-    def _ask(self, node_id: int) -> int | None:
-        return None if node_id in self.options.trusted else self.tracked.detector.ask(node_id)
+    def _assessments(self, replies: list[Read]) -> dict[int, Assessment]:
+        known = self.recorder.assessments
+        return {reply.node_id: known.get(reply.node_id) or Assessment() for reply in replies}
 
     def _read(self, matched: list[Matched], strategy: Aggregator[Result]) -> list[Read]:
         read = check_counts(self._reader.read(matched))
@@ -238,18 +198,26 @@ class Screen(Stateful):
 
         return [decided(one.read) for one in judged]
 
-    def _aggregate(
-        self, decisions: list[Decision], strategy: Aggregator[Result], *, asking: bool = False
-    ) -> Outcome[Result]:
-        aggregation = Aggregation(decisions, strategy, self.options, self._marker)
-        outcome = aggregation.run(banning=bool(self.banned()), asking=asking)
-        if outcome.note:
-            self.recorder.note(outcome.note, repeat=True)
-        self._announcer.cut_counts(outcome.decisions)
-        return outcome
+    def _aggregate(self, decisions: list[Decision], strategy: Aggregator[Result]) -> Result | None:
+        """None if the round is lost."""
+        self._announcer.cut_counts(decisions)
+        is_monitoring = self.options.action == "monitor"
+        result = aggregate(
+            decisions, strategy, banned=len(self.banned()), is_monitoring=is_monitoring
+        )
+        if isinstance(result, LostRound):
+            self.recorder.note(result.note(strategy.phase), repeat=True)
+            return None
+        if decisions and not kept(decisions):
+            self.recorder.note(ONLY_ERRORS, repeat=True)
+        return result
 
     def _measure(
-        self, loss: Loss, judged: list[Judged], aggregated: list[Decision], suspects: set[Read]
+        self,
+        loss: LossFunction,
+        judged: list[Judged],
+        aggregated: list[Decision],
+        suspects: set[Read],
     ) -> None:
         """It comes after the aggregate, and the detector never sees it, so it changes no model."""
         models = self._outboxes["train"].models
@@ -260,12 +228,16 @@ class Screen(Stateful):
         self.recorder.contributions = self._meter.contributions()
 
     def _close(
-        self, decisions: list[Decision], judged: list[Judged], before: dict[int, Standing]
+        self, decisions: list[Decision], judged: list[Judged], before: dict[int, Assessment]
     ) -> Counts:
-        if self._marker.forgotten:
-            self.recorder.note(Note.FORGOTTEN)
-        if not self.may_ask() and self.recorder.having(Standing.IDLE):
-            self.recorder.note(Note.CANNOT_ASK)
-        return self._announcer.training(
-            self.recorder.add_entries("train", decisions, judged), before
-        )
+        entries = self.recorder.add_entries("train", decisions, judged)
+        return self._announcer.training(entries, before)
+
+
+def _sent_models(requests: Sequence[Request]) -> list[SentModel]:
+    """The model of each request. Each is read only once."""
+    if requests and all(request.model == requests[0].model for request in requests):
+        return [SentModel.of(requests[0].model)] * len(requests)
+    distinct = {id(request.model): request.model for request in requests}
+    models = {identity: SentModel.of(tensors) for identity, tensors in distinct.items()}
+    return [models[id(request.model)] for request in requests]

@@ -1,10 +1,9 @@
 """What goes out to a node, as the adapters describe it and as the guard remembers it."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -13,14 +12,6 @@ from flwr_freerider.screening.codec import Tensors, readable
 
 LARGEST_NORM = 1e15  # squares and their sums still fit single precision
 SAMPLE = 1024
-
-
-class Payload(NamedTuple):
-    """The arrays in a message."""
-
-    model: Tensors
-    others: Sequence[Tensors] = ()
-    markable: bool = True  # the adapter can swap arrays of the model
 
 
 class Metadata(Protocol):
@@ -33,66 +24,31 @@ class Request:
     """One message on its way to a node."""
 
     node_id: int
-    payload: Payload
+    model: Tensors
     metadata: Metadata | None = None  # a grid writes the message's id here as it sends it
-
-
-class Mark(NamedTuple):
-    """The watermark on one array."""
-
-    places: np.ndarray  # flat indices
-    offsets: np.ndarray
-
-
-class Overlap(NamedTuple):
-    """A sample of one of a reply's arrays, and its dot products."""
-
-    sample: np.ndarray
-    with_sent: float
-    with_itself: float
-    moved: bool
 
 
 @dataclass(frozen=True, eq=False)
 class SentModel:
-    """Nodes that were sent the same model share one of these."""
+    """A model that went out. Nodes that were sent the same one share this object."""
 
     keys: tuple[str, ...] = ()
-    arrays: Weights = field(default_factory=dict)  # the readable ones, without marks
-    weights: Weights = field(default_factory=dict)  # the comparable ones, as they were sent
-    marks: dict[str, Mark] = field(default_factory=dict)
-    in_place_of: "SentModel | None" = None  # the true model, if this is a damaged one
+    arrays: Weights = field(default_factory=dict)  # the readable ones
+    weights: Weights = field(default_factory=dict)  # those of them that replies are compared with
 
     @classmethod
     def of(cls, tensors: Tensors) -> "SentModel":
         arrays = readable(tensors)
-        weights = {key: array for key, array in arrays.items() if length(array) < LARGEST_NORM}
+        weights = {key: array for key, array in arrays.items() if norm_of(array) < LARGEST_NORM}
         return cls(tuple(tensors), arrays, weights)
 
     @cached_property
     def matrices(self) -> list[str]:
         return weight_matrices(self.weights)
 
-    @cached_property
-    def unmarked(self) -> Weights:
-        return {key: self.arrays[key] for key in self.weights}
 
-    @cached_property
-    def samples(self) -> Weights:
-        return {key: sample(self.weights[key]) for key in self.matrices}
-
-    @cached_property
-    def energies(self) -> dict[str, float]:
-        return {key: float(values @ values) for key, values in self.samples.items()}
-
-    def overlap(self, key: str, array: np.ndarray) -> Overlap:
-        compact = array.take(_places(array.size))
-        own, sent = compact.astype(np.float64), self.samples[key]
-        moved = own[0] != sent[0] or not (own == sent).all()
-        return Overlap(compact, float(own.dot(sent)), float(own.dot(own)), bool(moved))
-
-
-def length(array: np.ndarray) -> float:
+def norm_of(array: np.ndarray) -> float:
+    """The Euclidean norm of an array of any shape and number type."""
     flat = array.ravel(order="K")
     if flat.dtype.char not in "fd":
         flat = flat.astype(np.float32 if flat.itemsize < 8 else np.float64)

@@ -3,10 +3,9 @@
 received → matched → read → judged → decision
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,20 +13,17 @@ from flwr_freerider.detection.base import Finding, Update
 from flwr_freerider.detection.standing import Assessment
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.report.entry import Status
-from flwr_freerider.screening.codec import Returned, Tensors
+from flwr_freerider.screening.codec import Returned
 from flwr_freerider.screening.reasons import Problem, Remark, quoted
-from flwr_freerider.screening.sent import Overlap, SentModel
+from flwr_freerider.screening.sent import SentModel
 
 UNWEIGHTED = object()  # the count of a reply to a strategy that asks for none
 LARGEST_METRIC = 1e30
 NUMBERS = int, float, np.number
 QUORUM = 0.2  # a share of the replies that is more than a stray few, though riders may be most
 
-# Arrays that the wrapped strategy must get in place of a reply's: the dtype, and how to make it
-Replacements = Mapping[str, tuple[np.dtype, Callable[[], np.ndarray]]]
 
-
-class Part(NamedTuple):
+class ReplyPart(NamedTuple):
     """A record or metric that a reply has. Replies must agree on these to be aggregated."""
 
     record: str
@@ -39,15 +35,16 @@ class Part(NamedTuple):
         return f"{self.form} {quoted(self.record if self.key is None else self.key)}"
 
     @classmethod
-    def metric(cls, record: str, key: str, value: object, *, with_length: bool = True) -> "Part":
-        values = value if isinstance(value, list) else [value]
-        if not all(is_finite(one) for one in values if isinstance(one, NUMBERS)):
-            return cls(record, key, "non-finite metric", is_finite=False)
-        if isinstance(value, list):
-            return cls(
-                record, key, f"list of {len(value)} values" if with_length else "list metric"
+    def metric(cls, record: str, key: str, value: object, *, with_length: bool = True) -> Self:
+        if not isinstance(value, list):
+            is_number = isinstance(value, NUMBERS)
+            return (
+                cls(record, key, "metric", is_finite(value))
+                if is_number
+                else cls(record, key, "text")
             )
-        return cls(record, key, "finite metric" if isinstance(value, NUMBERS) else "text metric")
+        form = f"list of {len(value)} values" if with_length else "list"
+        return cls(record, key, form, all(is_finite(v) for v in value if isinstance(v, NUMBERS)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +55,8 @@ class Received:
     node_id: int
     tensors: Returned = field(default_factory=dict)
     count: Any = UNWEIGHTED
-    others: Sequence[Tensors] = ()  # the arrays that it holds beside the model
-    parts: frozenset[Part] = frozenset()
+    has_other_arrays: bool = False  # beside the model
+    parts: frozenset[ReplyPart] = frozenset()
     records: tuple[str | None, ...] = ()  # the names of those that hold the model and the count
     message_id: str = ""  # of the message that it answers, where there is one
     error: Remark | None = None  # why it has no content
@@ -91,7 +88,6 @@ class Read:
     mismatches: tuple[Remark, ...] = ()  # how it differs from `sent`, which is its form
     fault: Remark | None = None  # why it is rejected
     doubt: Remark | None = None  # why it is, unless the wrapped strategy can use it
-    answered: bool | None = None  # as in `Update`
 
     @property
     def node_id(self) -> int:
@@ -104,11 +100,6 @@ class Read:
     @property
     def form(self) -> frozenset[Remark]:
         return frozenset(self.mismatches)
-
-    @cached_property
-    def overlaps(self) -> dict[str, Overlap]:
-        keys = [key for key in self.sent.matrices if key in self.weights]
-        return {key: self.sent.overlap(key, self.weights[key]) for key in keys}
 
     def having(self, *problems: Problem) -> list[Remark]:
         return [mismatch for mismatch in self.mismatches if mismatch.problem in problems]
@@ -134,14 +125,18 @@ class Decision:
     count: Any
     remarks: tuple[Remark, ...] = ()
     doubt: Remark | None = None
-    surplus: frozenset[Part] = frozenset()
+    surplus: frozenset[ReplyPart] = frozenset()
     order: tuple[str, ...] = ()  # of its arrays, if that is not the source's
-    replacements: Replacements = field(default_factory=dict)
+    replacements: Weights = field(default_factory=dict)  # for some of its arrays
     is_stand_in: bool = False  # it fills a place for a privacy wrapper
 
     @property
     def is_kept(self) -> bool:
         return self.status == "kept"
+
+    @property
+    def is_left_out(self) -> bool:
+        return self.status in ("excluded", "rejected")
 
     @property
     def weight(self) -> float:
@@ -153,7 +148,7 @@ class Decision:
     def rejected(self, remark: Remark) -> "Decision":
         return self.with_remark(remark, status="rejected") if self.is_kept else self
 
-    def replacing(self, replacements: Replacements) -> "Decision":
+    def replacing(self, replacements: Weights) -> "Decision":
         return replace(self, replacements={**self.replacements, **replacements})
 
 
@@ -169,9 +164,14 @@ def is_finite(metric: object) -> bool:
     return isinstance(metric, NUMBERS) and bool(-LARGEST_METRIC < metric < LARGEST_METRIC)
 
 
+def claimed_examples(count: object) -> float | None:
+    return float(count) if isinstance(count, NUMBERS) and 0 <= count < 2**64 else None
+
+
 def weight_of(count: object) -> float:
     """A reply's part in a weighted average, were its count believed."""
-    return float(count) if isinstance(count, NUMBERS) and 0 <= count < 2**64 else 1.0
+    examples = claimed_examples(count)
+    return 1.0 if examples is None else examples
 
 
 def shares(decisions: Sequence[Decision]) -> np.ndarray:

@@ -12,11 +12,10 @@ from flwr.serverapp import Grid
 
 from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.detection.base import Detector
-from flwr_freerider.detection.baselines.wef import WefDefense
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.scoring import Tally
-from flwr_freerider.server.detectors import detector_and_checks
-from flwr_freerider.server.exchanges import Exchange, StackedNodes
+from flwr_freerider.server.detectors import ReadsReports, detector_and_checks
+from flwr_freerider.server.exchange import Engine, Exchange
 from flwr_freerider.server.sampling import SeededFedAvg
 from flwr_freerider.storage import FORMAT_VERSION, State
 from flwr_freerider.strategies.guard import FreeRiderGuard
@@ -56,7 +55,7 @@ class Federation:
         )
         self.weights = self.architecture.initial_weights(config.seed)
         chosen, checks = (detector, []) if detector else detector_and_checks(config.detector)
-        self.wef = chosen if isinstance(chosen, WefDefense) else None  # it gets clients' reports
+        self.wef: ReadsReports | None = chosen if isinstance(chosen, ReadsReports) else None
         if config.algorithm == "moon" or self.wef:
             output_layer(self.architecture.build())
         if config.output_layer and config.output_layer not in self.weights:
@@ -75,7 +74,6 @@ class Federation:
             # Clients can read the run's configuration, so a real secret must not come from it.
             seed=None if config.deployment else config.seed,
             false_accusation_rate=config.false_accusation_rate,
-            watermark=config.watermark,
             noisy_clients=config.noisy_clients,
             min_examples=MIN_EXAMPLES,
             loss=self._losses if config.contribution else None,
@@ -83,7 +81,6 @@ class Federation:
             drill=config.drill and not detector,
             output_layer=config.output_layer or None,
         )
-        self.guard.screen.last_round = config.rounds
         self._clock: float | None = None
 
     @property
@@ -102,7 +99,7 @@ class Federation:
             {node: sites[i] if sites else f"client-{i}" for node, i in partitions.items()}
         )
 
-    def play_round(self, nodes: Grid | StackedNodes, *, evaluate: bool = True) -> None:
+    def play_round(self, nodes: Grid | Engine, *, evaluate: bool = True) -> None:
         started, round = self._clock or time.perf_counter(), self.round + 1
         shape, encoding = self.dataset.input_shape, self.dataset.encoding
         orders = Orders(round, self.weights, shape, encoding, self.pool, bool(self.wef))
@@ -110,7 +107,7 @@ class Federation:
         if isinstance(nodes, Grid):
             self.weights, metrics = exchange.by_messages(nodes, orders)
         else:
-            self.weights, metrics = exchange.by_stacks(nodes, orders)
+            self.weights, metrics = nodes.play(exchange, orders)
         row = {
             name.replace("-", "_"): value
             for name, value in metrics.items()

@@ -27,6 +27,7 @@ from flwr_freerider.task.saved import SavedTask
 
 CHECKPOINT_FORMAT = "checkpoint"
 MAY_CHANGE_ON_RESUME = {"out", "resume", "rounds", "round-timeout", "names", "device", "data-dir"}
+NO_OPTIONS = {"format_version", "watermark"}  # format versions 1 to 3 store the second
 
 
 class RunFolder:
@@ -69,7 +70,7 @@ class RunFolder:
 
     def config(self) -> RunConfig:
         saved = read_json(self.path / "config.json")
-        return RunConfig.parse({key: saved[key] for key in saved if key != "format_version"})
+        return RunConfig.parse({key: saved[key] for key in saved.keys() - NO_OPTIONS})
 
     def load(self, federation: Federation) -> State:
         """Take up the checkpoint, if there is one, and return the simulated clients' state."""

@@ -13,8 +13,6 @@ from flwr_freerider.config import RunConfig
 class SeededFedAvg(FedAvg):
     """FedAvg whose sample depends only on the seed and the round, so that runs repeat."""
 
-    only_averages = True  # as `strategies/averages.py` asks
-
     def __init__(self, config: RunConfig, partitions: Mapping[int, int]) -> None:
         super().__init__(config.fraction, min_train_nodes=1, min_available_nodes=1)
         self._seed, self._partitions = config.seed, partitions

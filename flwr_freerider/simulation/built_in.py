@@ -1,18 +1,21 @@
 """The built-in task's clients, which train together and reply in stacks."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from flwr.app import RecordDict
 
-from flwr_freerider.client.node import Node, Turn, answer
+from flwr_freerider.client.node import Node, Stack, Turn, answer
 from flwr_freerider.client.trainers import training_for
 from flwr_freerider.config import RunConfig
-from flwr_freerider.screening.stacks import Stack
+from flwr_freerider.screening.codec import encode, readable
+from flwr_freerider.screening.sent import Request
+from flwr_freerider.server.exchange import Exchange, Result, all_failed
 from flwr_freerider.simulation import flower_internals
 from flwr_freerider.simulation.pool import FIRST_NODE_ID, Clients, Pool
+from flwr_freerider.simulation.stacks import screened_average
 from flwr_freerider.storage import State
 from flwr_freerider.task.datasets import dataset_of
 from flwr_freerider.task.orders import Orders
@@ -93,10 +96,29 @@ class BuiltInNodes(Pool[Call, Answer]):
     def get_node_ids(self) -> list[int]:
         return list(self.partitions)
 
+    def play(self, exchange: Exchange, orders: Orders) -> Result:
+        screen = exchange.guard.screen
+        nodes = exchange.strategy.sample(orders.round, self.partitions.keys() - screen.banned())
+        model = {key: encode(array) for key, array in orders.weights.items()}
+        screen.send("train", orders.round, [Request(node, model) for node in nodes])
+        read_only = replace(orders, weights=readable(model))  # as from a message
+        stacks, errors = self.train(nodes, read_only, exchange.config.round_timeout)
+        if errors and not stacks:
+            raise all_failed(orders, errors[min(errors)])
+        if exchange.wef:
+            exchange.wef.reports = {
+                node: report
+                for stack in stacks
+                for node, report in zip(stack.nodes, stack.reports, strict=True)
+            }
+        weights, metrics = screened_average(screen, stacks, errors)
+        return weights or orders.weights, metrics
+
     def train(
-        self, orders: Mapping[int, Orders], timeout: float | None
+        self, nodes: Sequence[int], orders: Orders, timeout: float | None
     ) -> tuple[list[Stack], dict[int, str]]:
-        calls = [(node, own, self._states.get(node)) for node, own in orders.items()]
+        """The replies, and the error of each node that failed."""
+        calls = [(node, orders, self._states.get(node)) for node in nodes]
         stacks, errors = [], dict[int, str]()
         for one in self.run(calls, timeout):
             stacks += one.stacks

@@ -20,13 +20,12 @@ from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.decoders import Decoder
 from flwr_freerider.screening.migration import migrated
 from flwr_freerider.screening.nodes import as_node_id
-from flwr_freerider.screening.options import Action, Options
-from flwr_freerider.screening.privacy import Privacy
+from flwr_freerider.screening.options import MAX_COUNT_RATIO, Action, Options
 from flwr_freerider.screening.reasons import Note
 from flwr_freerider.screening.screen import Screen
 from flwr_freerider.screening.stages import Decision
 from flwr_freerider.storage import read_state, write_state
-from flwr_freerider.strategies.wrappers import chain, is_flowers_own, privacy_of, wrappers_around
+from flwr_freerider.strategies.wrappers import is_flowers_own, privacy_around, strategies_within
 
 STATE_FORMAT = "guard state"
 
@@ -36,7 +35,7 @@ Wrapped = TypeVar("Wrapped")
 class Guard(Generic[Wrapped]):
     _wraps: ClassVar[type]
     _default: ClassVar[type]
-    _outer: list[object] | None = None  # the strategies around the guard, once that is known
+    _aggregation_hooks: ClassVar[dict[Phase, str]]
     screen: Screen  # for the built-in apps, and no public API
 
     def __init__(
@@ -47,12 +46,11 @@ class Guard(Generic[Wrapped]):
         action: Action = "exclude",
         seed: int | None = None,
         false_accusation_rate: float = 1e-4,
-        watermark: bool = True,
         noisy_clients: bool = False,
         min_examples: int | None = None,
         trusted: Iterable[int] = (),
         output_layer: str | None = None,
-        max_count_ratio: float | None = 100,
+        max_count_ratio: float | None = MAX_COUNT_RATIO,
         decode: Decoder | None = None,
         loss: Callable[[Any], ArrayLike] | None = None,
         require_work: bool = False,
@@ -69,10 +67,9 @@ class Guard(Generic[Wrapped]):
             detector: A built-in detector's name, or a `Detector` of your own.
             action: "monitor" only reports. "exclude" leaves flagged and convicted clients' updates
                 out of the aggregate. "ban" also sends convicted clients no further model.
-            seed: Makes a run repeatable, and its watermark guessable. Leave it out in production.
+            seed: Makes a run repeatable, and the weights that are read guessable. Leave it out in
+                production.
             false_accusation_rate: The tolerated chance of accusing an honest client in a run.
-            watermark: Whether the default detector may alter the model that goes out: with marks,
-                and with the damage that asks a silent client whether it can train.
             noisy_clients: Set this if honest clients add privacy noise: no noise is then left out.
             min_examples: The fewest with which a client takes a step: the batch size if short
                 batches are dropped, or else 1. Unless told, the guard allows for any usual size.
@@ -84,14 +81,14 @@ class Guard(Generic[Wrapped]):
                 arrays and a reply's arrays to the client's weights, such as `from_changes`.
             loss: Fills `report.contributions`. It takes a model as `evaluate_fn` does, and returns
                 the loss on the server's labelled examples: one number, or one for each example.
-            require_work: Treat `idle` and `unproven` clients as free riders.
+            require_work: Convict `unproven` clients too, and those `idle` for five turns in a row.
             checks: `Check`s of your own, which join those of the default detector.
             drill: Also judge decoy riders of the built-in attacks, to fill `report.drill`. They
                 change neither a real client's evidence nor the model.
             names: A name for each node id, which the log, the events and the report show.
             on_event: A function that is given each `Event`. What it raises is only logged.
-            last_round: The number of the last round. The guard logs its summary after that round,
-                and sends no damaged model in it. `FreeRiderGuard.start` knows this by itself.
+            last_round: The number of the last round. The guard logs its summary after that round.
+                `FreeRiderGuard.start` needs no telling.
         """
         self.strategy: Wrapped = self._default() if strategy is None else strategy
         if not isinstance(self.strategy, self._wraps):
@@ -105,7 +102,6 @@ class Guard(Generic[Wrapped]):
             action=action,
             seed=seed,
             false_accusation_rate=false_accusation_rate,
-            watermark=watermark,
             noisy_clients=noisy_clients,
             min_examples=min_examples,
             trusted=trusted,
@@ -123,7 +119,6 @@ class Guard(Generic[Wrapped]):
         on_arrays = (lambda arrays: loss(self._as_model(arrays))) if loss else None
         # Past `__setattr__`, in case the strategy has a `screen` too
         vars(self)["screen"] = screen_for(options, on_arrays)
-        self.screen.last_round = options.last_round
 
     @property
     def report(self) -> Report:
@@ -152,7 +147,7 @@ class Guard(Generic[Wrapped]):
         self.screen.pardon(as_node_id(node_id), str(reason or ""))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Save the evidence, the verdicts and the watermark's secret, to outlive a restart.
+        """Save the evidence, the verdicts and the guard's secret, to outlive a restart.
 
         The file is replaced whole or not at all, and only its owner can read it.
 
@@ -214,19 +209,12 @@ class Guard(Generic[Wrapped]):
 
     def _setting(self, name: str, default: Any = None) -> Any:
         """An attribute of the wrapped strategy, through any wrappers between."""
-        return next((getattr(s, name) for s in chain(self.strategy) if hasattr(s, name)), default)
+        strategies = strategies_within(self)
+        return next((getattr(one, name) for one in strategies if hasattr(one, name)), default)
 
-    def _privacy(self) -> Privacy | None:
-        if self._outer is None:
-            self._outer = wrappers_around(self, self._wraps)
-        inside = privacy_of(list(chain(self.strategy)), outside=False)
-        return inside or privacy_of(self._outer, outside=True)
-
-    def _heed_privacy(self) -> None:
-        """Taking marks out depends on single replies, so one could exceed the clipping bound."""
-        if privacy := self._privacy():
-            # A wrapper outside would clip an answer, and count it, before the guard saw it.
-            self.screen.stop_marking(and_asking=privacy.outside)
+    def _aggregates_as_flower(self, phase: Phase) -> bool:
+        hook = self._aggregation_hooks[phase]
+        return all(is_flowers_own(strategy, hook) for strategy in strategies_within(self))
 
     def _aggregator(
         self,
@@ -234,10 +222,9 @@ class Guard(Generic[Wrapped]):
         aggregate: Callable[[list[Decision]], Result],
         model_in: Callable[[Result], Tensors] = lambda _: {},
     ) -> Aggregator[Result]:
-        privacy = self._privacy() if phase == "train" else None
+        privacy = privacy_around(self) if phase == "train" else None
         if privacy:
             self.screen.recorder.note(Note.NOT_COVERED)
         if privacy and privacy.outside:
             self.screen.recorder.note(Note.WRONG_ORDER)
-        is_known, strategies = is_flowers_own(self.strategy), list(chain(self.strategy))
-        return Aggregator(phase, aggregate, model_in, is_known, strategies, privacy)
+        return Aggregator(phase, aggregate, model_in, self._aggregates_as_flower(phase), privacy)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from logging import INFO
 from types import MethodType
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.common import log
@@ -15,18 +15,19 @@ from flwr.serverapp.strategy import FedAvg, Result, Strategy
 from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
 
 from flwr_freerider.report.entry import Phase
+from flwr_freerider.screening.aggregation import Aggregator
 from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.sent import Request
 from flwr_freerider.screening.stages import Decision, Received
-from flwr_freerider.strategies.averages import is_plain_average, unmarked
 from flwr_freerider.strategies.base import Guard
-from flwr_freerider.strategies.deferred import settled
-from flwr_freerider.strategies.messages import MessageFormat, with_arrays
+from flwr_freerider.strategies.messages import MessageFormat
 from flwr_freerider.strategies.records import tensors_of, to_record
 from flwr_freerider.strategies.visibility import GridWithout
+from flwr_freerider.strategies.wrappers import privacy_around
 
 USUAL_COUNT_KEY = "num-examples"
 HOOKS = Strategy.__abstractmethods__
+Aggregate = TypeVar("Aggregate")
 
 
 class FreeRiderGuard(Guard[Strategy], Strategy):
@@ -59,6 +60,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
     """
 
     _wraps, _default = Strategy, FedAvg
+    _aggregation_hooks: ClassVar = {"train": "aggregate_train", "evaluate": "aggregate_evaluate"}
     _model = ArrayRecord()
     _model_key = "arrays"
     _lost_a_round = False
@@ -69,14 +71,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
 
         At the end it logs who was convicted, who contributed nothing and what could not be judged.
         """
-        loop = _Guarded(self).start
-        arguments = inspect.signature(loop).bind(*args, **kwargs)
-        arguments.apply_defaults()
-        rounds = arguments.arguments.get("num_rounds", kwargs.get("num_rounds"))
-        self.screen.last_round = rounds or self.screen.options.last_round
-        self._outer = []  # no wrapper is around a guard that runs the loop itself
-        result: Result = loop(*args, **kwargs)
-        self._outer = None
+        result: Result = _Guarded(self).start(*args, **kwargs)
         if not self.screen.options.last_round:
             self._sum_up()
         if self._lost_a_round and isinstance(result, Result) and not result.arrays:
@@ -91,9 +86,8 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         self._model = arrays.copy()
-        self._heed_privacy()
         # Privacy accounting assumes the sample's size and the population that it is drawn from.
-        fewest = math.inf if self._privacy() else self._setting("min_train_nodes", 0)
+        fewest = math.inf if privacy_around(self) else self._setting("min_train_nodes", 0)
         visible = self._visible(grid, fewest)
         messages = self.strategy.configure_train(server_round, arrays, config, visible)
         return self._send("train", server_round, arrays, messages)
@@ -111,13 +105,9 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         format, read = self._read("train", replies)
 
         def aggregate(offer: list[Decision]) -> tuple[ArrayRecord | None, MetricRecord | None]:
-            arrays, metrics = self.strategy.aggregate_train(server_round, format.offered(offer))
-            return settled(arrays) if isinstance(arrays, ArrayRecord) else arrays, metrics
+            return self.strategy.aggregate_train(server_round, format.offered(offer))
 
-        aggregator = self._aggregator("train", aggregate, _model_in)
-        if is_plain_average(self.strategy) and not aggregator.privacy:
-            format = replace(format, read_only=True)
-            aggregator = replace(aggregator, unmark=unmarked)
+        aggregator = _checking_metrics(self._aggregator("train", aggregate, _model_in))
         result, counts = self.screen.train(read, aggregator)
         self._sum_up_if_last(server_round)
         self._lost_a_round |= result is None
@@ -132,7 +122,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         def aggregate(offer: list[Decision]) -> MetricRecord | None:
             return self.strategy.aggregate_evaluate(server_round, format.offered(offer))
 
-        aggregator = self._aggregator("evaluate", aggregate)
+        aggregator = _checking_metrics(self._aggregator("evaluate", aggregate))
         metrics, counts = self.screen.evaluate(read, aggregator)
         if metrics is None and not any(counts.values()):
             return None
@@ -149,6 +139,8 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
             count_key=self._setting("weighted_by_key"),
             loss_key=self._setting("train_loss_key") if training else None,
             lists_must_match=self._setting(f"{phase}_metrics_aggr_fn") is aggregate_metricrecords,
+            only_averages=getattr(self.strategy.aggregate_train, "__func__", None)
+            is FedAvg.aggregate_train,
         )
 
     def _send(
@@ -163,11 +155,12 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         )
         format = replace(self._format(phase), model_key=self._model_key)
         contents = {id(message.content): message.content for message in messages}
-        payloads = {identity: format.payload(content) for identity, content in contents.items()}
+        models = {identity: format.model_in(content) for identity, content in contents.items()}
         requests = [
-            Request(m.metadata.dst_node_id, payloads[id(m.content)], m.metadata) for m in messages
+            Request(m.metadata.dst_node_id, models[id(m.content)], m.metadata) for m in messages
         ]
-        return with_arrays(messages, format, self.screen.send(phase, server_round, requests))
+        self.screen.send(phase, server_round, requests)
+        return messages
 
     def _read(
         self, phase: Phase, messages: Iterable[Message]
@@ -193,6 +186,11 @@ class _Guarded:
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(object.__getattribute__(self, "guard").strategy, name, value)
+
+
+def _checking_metrics(strategy: Aggregator[Aggregate]) -> Aggregator[Aggregate]:
+    """On this API, Flower's own strategies raise unless all replies have the same metrics."""
+    return replace(strategy, needs_same_metrics=strategy.needs_like_replies)
 
 
 def _model_in(result: tuple[ArrayRecord | None, MetricRecord | None]) -> Tensors:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from flwr.common import EvaluateIns, EvaluateRes, FitIns, FitRes, NDArrays, Parameters, Scalar
 from flwr.server import ClientManager
@@ -11,16 +11,15 @@ from flwr.server.strategy import FedAvg, Strategy
 
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.report.entry import Phase
-from flwr_freerider.screening.codec import Tensors
+from flwr_freerider.screening.codec import Tensors, encode
 from flwr_freerider.screening.nodes import id_for
 from flwr_freerider.screening.privacy import mean_metrics
 from flwr_freerider.screening.reasons import Problem, Remark, quoted
-from flwr_freerider.screening.sent import Payload, Request
-from flwr_freerider.screening.stages import Decision, Part, Received, is_finite, shares
+from flwr_freerider.screening.sent import Request
+from flwr_freerider.screening.stages import Decision, Received, ReplyPart, is_finite, shares
 from flwr_freerider.strategies.base import Guard
-from flwr_freerider.strategies.deferred import deferred_tensors, settled_tensors
 from flwr_freerider.strategies.visibility import ManagerWithout
-from flwr_freerider.strategies.wrappers import is_flowers_own
+from flwr_freerider.strategies.wrappers import privacy_around
 
 Copied = TypeVar("Copied")
 Instruction = TypeVar("Instruction", FitIns, EvaluateIns)
@@ -41,7 +40,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
     """
 
     _wraps, _default = Strategy, FedAvg
-    _has_aggregated = False
+    _aggregation_hooks: ClassVar = {"train": "aggregate_fit", "evaluate": "aggregate_evaluate"}
 
     def initialize_parameters(self, client_manager: ClientManager) -> Parameters | None:
         return self.strategy.initialize_parameters(self._visible(client_manager))
@@ -54,11 +53,8 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
     def configure_fit(
         self, server_round: int, parameters: Parameters, client_manager: ClientManager
     ) -> list[tuple[ClientProxy, FitIns]]:
-        self._heed_privacy()
-        # Only the replies show that a run uses secure aggregation, which needs one model for all.
-        self.screen.may_be_summed |= server_round == 1 or not self._has_aggregated
         # Privacy accounting assumes the sample's size and the population that it is drawn from.
-        visible = self._visible(client_manager, hide=not self._privacy())
+        visible = self._visible(client_manager, hide=not privacy_around(self))
         calls = self.strategy.configure_fit(server_round, parameters, visible)
         return self._send("train", server_round, calls)
 
@@ -75,9 +71,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         results: list[tuple[ClientProxy, FitRes]],
         failures: list[tuple[ClientProxy, FitRes] | BaseException],
     ) -> tuple[Parameters | None, dict[str, Scalar]]:
-        if results:
-            self._has_aggregated, self.screen.may_be_summed = True, self._is_one_sum(results)
-        if results and self.screen.may_be_summed:
+        if self._is_one_sum(results):
             counts = self.screen.train_unseen(self._read("train", results))
             parameters, metrics = self.strategy.aggregate_fit(server_round, results, failures)
             self._sum_up_if_last(server_round)
@@ -86,10 +80,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         def aggregate(offer: list[Decision]) -> tuple[Parameters | None, dict[str, Scalar]]:
             # A privacy wrapper would drop the round for a failure, which has a stand-in.
             errors = [] if any(reply.is_stand_in for reply in offer) else failures
-            parameters, metrics = self.strategy.aggregate_fit(server_round, _offered(offer), errors)
-            if isinstance(parameters, Parameters):
-                parameters.tensors = settled_tensors(parameters.tensors)
-            return parameters, metrics
+            return self.strategy.aggregate_fit(server_round, _offered(offer), errors)
 
         aggregator = self._aggregator("train", aggregate, lambda result: _tensors(result[0]))
         result, counts = self.screen.train(self._read("train", results), aggregator)
@@ -117,9 +108,11 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
 
     def _is_one_sum(self, results: list[tuple[ClientProxy, FitRes]]) -> bool:
         """Flower's SecAgg workflows put it into every result. A privacy wrapper then copies it."""
+        if len(results) < 2:
+            return False
         first, *others = (result.parameters for _, result in results)
-        copied = (privacy := self._privacy()) is not None and privacy.outside
-        return bool(others) and all(one is first or (copied and one == first) for one in others)
+        copied = (privacy := privacy_around(self)) is not None and privacy.outside
+        return all(one is first or (copied and one == first) for one in others)
 
     def _visible(self, manager: ClientManager, *, hide: bool = True) -> ClientManager:
         banned = self.screen.banned()
@@ -138,21 +131,20 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
     ) -> list[tuple[ClientProxy, Instruction]]:
         banned = self.screen.banned()
         calls = [(proxy, call) for proxy, call in calls if self._id(proxy) not in banned]
-        models = {id(call.parameters): call.parameters for _, call in calls}
-        payloads = {identity: _payload(parameters) for identity, parameters in models.items()}
-        asked = [Request(self._id(proxy), payloads[id(call.parameters)]) for proxy, call in calls]
-        swaps = self.screen.send(phase, server_round, asked)
-        return [
-            (proxy, _changed(call, parameters=_swapped(call.parameters, own)) if own else call)
-            for (proxy, call), own in zip(calls, swaps, strict=True)
-        ]
+        distinct = {id(call.parameters): call.parameters for _, call in calls}
+        models = {identity: _tensors(parameters) for identity, parameters in distinct.items()}
+        requests = [Request(self._id(proxy), models[id(call.parameters)]) for proxy, call in calls]
+        self.screen.send(phase, server_round, requests)
+        return calls
 
     def _read(
         self, phase: Phase, results: Sequence[tuple[ClientProxy, Response]]
     ) -> list[Received]:
         # Flower's own strategies read no metrics, unless they are given a function for it.
         setting = f"{'fit' if phase == 'train' else phase}_metrics_aggregation_fn"
-        reads_metrics = getattr(self.strategy, setting, True) or not is_flowers_own(self.strategy)
+        reads_metrics = getattr(self.strategy, setting, True) or not self._aggregates_as_flower(
+            phase
+        )
         return [_received(self._id(one[0]), one, reads_metrics=reads_metrics) for one in results]
 
 
@@ -161,12 +153,11 @@ def _received(
 ) -> Received:
     _, result = source
     metrics = result.metrics if reads_metrics and result.metrics else {}
-    parts = frozenset(Part.metric("", key, value) for key, value in metrics.items())
+    parts = frozenset(ReplyPart.metric("", key, value) for key, value in metrics.items())
     if isinstance(result, FitRes):
-        trees: list[Tensors] = [] if isinstance(result.parameters, Parameters) else [{}]
-        return Received(
-            source, node_id, _tensors(result.parameters), result.num_examples, trees, parts
-        )
+        has_trees = not isinstance(result.parameters, Parameters)
+        tensors = _tensors(result.parameters)
+        return Received(source, node_id, tensors, result.num_examples, has_trees, parts)
     doubt = (
         None if is_finite(result.loss) else Remark(Problem.BAD_METRIC, "loss", quoted(result.loss))
     )
@@ -183,13 +174,15 @@ def _offered(offer: list[Decision]) -> list[tuple[ClientProxy, Any]]:
 
 
 def _mended(decision: Decision) -> tuple[ClientProxy, Any]:
-    """A copy of the result as the wrapped strategy should see it."""
+    """The result as the wrapped strategy should see it."""
     proxy, result = decision.read.reply.source
+    if not (decision.remarks or decision.replacements):
+        return proxy, result
     result = _changed(result, num_examples=decision.count)
-    if surplus := {part.key for part in decision.surplus}:
-        result.metrics = {k: value for k, value in result.metrics.items() if k not in surplus}
     if decision.replacements and isinstance(result.parameters, Parameters):
-        result.parameters = _changed(result.parameters, tensors=deferred_tensors(decision))
+        replaced = {key: encode(array) for key, array in decision.replacements.items()}
+        tensors = list({**decision.read.reply.tensors, **replaced}.values())
+        result.parameters = _changed(result.parameters, tensors=tensors)
     return proxy, result
 
 
@@ -199,15 +192,6 @@ def _tensors(parameters: object) -> Tensors:
         parameters = getattr(parameters[0], "parameters", parameters[0])
     tensors = parameters.tensors if isinstance(parameters, Parameters) else []
     return {str(n): data if isinstance(data, bytes) else b"" for n, data in enumerate(tensors)}
-
-
-def _payload(parameters: object) -> Payload:
-    return Payload(_tensors(parameters), markable=isinstance(parameters, Parameters))
-
-
-def _swapped(parameters: Parameters, swaps: Tensors) -> Parameters:
-    tensors = [swaps.get(str(n), data) for n, data in enumerate(parameters.tensors)]
-    return _changed(parameters, tensors=tensors)
 
 
 def _changed(original: Copied, **fields: object) -> Copied:

@@ -6,11 +6,11 @@ from typing import Any
 
 from flwr.app import ConfigRecord, RecordDict
 
-from flwr_freerider.detection.baselines.wef import REPORT
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.strategies.records import to_weights
 from flwr_freerider.task.encoding import Encoding
 
+REPORT = "weight-frequencies"  # what WEF-Defense asks of clients, in orders and in replies
 COUNT = "num-examples"  # the metric by which replies are weighted
 
 

@@ -1,4 +1,4 @@
-"""A small federation in NumPy alone, whose model really learns and goes out marked."""
+"""A small federation in NumPy alone, whose model really learns."""
 
 from collections.abc import Callable, Sequence
 
@@ -31,7 +31,7 @@ class ToyFederation:
         self.nodes = [2**63 + number for number in range(len(kinds))]  # as large as Flower's
         self.updates: list[Update] = []
         self._rng = np.random.default_rng(0)
-        self._history = History(b"contract", marking=True)
+        self._history = History(b"contract")
         self._centres = self._rng.normal(size=(CLASSES, FEATURES))
         self._seen: list[Weights] = []
         self._model = _frozen(
@@ -46,13 +46,13 @@ class ToyFederation:
     def advance(self) -> None:
         """Send the model out, gather the next round's `updates`, and average them."""
         self.round += 1
-        sent = _frozen(self._model | self._history.publish(self._model, str(self.round)))
+        self._history.add(sent := self._model)
         self._seen.append(sent)
         self.updates = [
             Update(node, sent, _frozen(self._reply(kind, sent)), EXAMPLES, history=self._history)
             for node, kind in zip(self.nodes, self.kinds, strict=True)
         ]
-        # The marks come out again. The bound keeps huge replies from ending the run.
+        # The bound keeps huge replies from ending the run.
         steps = {key: np.mean([u.delta(key) for u in self.updates], axis=0) for key in sent}
         self._model = _frozen({k: v + steps[k].clip(-1, 1) for k, v in self._model.items()})
 

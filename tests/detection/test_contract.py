@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from flwr_freerider.detection.baselines.wef import WefDefense
 
 from flwr_freerider import Check, Detector, Finding
 from flwr_freerider.detection import DETECTORS, Settings
-from flwr_freerider.detection.baselines.wef import WefDefense
 from flwr_freerider.testing import check_contract
 from flwr_freerider.testing.federation import RIDERS, TRAINED, ToyFederation
 

@@ -2,12 +2,12 @@ import math
 
 import numpy as np
 import pytest
+from flwr_freerider.detection.checks.watermark import Watermark
 from scipy.stats import norm
 
 from flwr_freerider import free_rider_mod
 from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.betting import bet, total
-from flwr_freerider.detection.checks.watermark import Watermark
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.standing import Standing

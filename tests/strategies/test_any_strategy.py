@@ -11,6 +11,7 @@ from flwr.client.mod import secaggplus_mod
 from flwr.server.strategy.aggregate import aggregate_krum
 from flwr.server.workflow import SecAggPlusWorkflow
 from flwr.serverapp.strategy import FedAvg, FedXgbBagging, Strategy
+from flwr_freerider.strategies.deferred import DeferredArray
 
 from flwr_freerider import (
     FreeRiderError,
@@ -19,7 +20,6 @@ from flwr_freerider import (
     SimulationGrid,
     free_rider_mod,
 )
-from flwr_freerider.strategies.deferred import DeferredArray
 from tests.strategies.federation import (
     LEGACY,
     MESSAGE,

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from flwr.app import MetricRecord
 from flwr.serverapp.strategy import FedAdam, FedAvg, FedMedian, FedProx
+from flwr_freerider.strategies.averages import is_plain_average
 
 from flwr_freerider.screening import marking
-from flwr_freerider.strategies.averages import is_plain_average
 from tests.strategies.projects import Project, add_noise, descend, network
 
 

@@ -1,4 +1,4 @@
-"""Is the update made of things already seen: the server's models, its own updates or a peer's?"""
+"""Is the reply a copy: of one number, of the client's own earlier update, or of a peer's?"""
 
 from dataclasses import dataclass, field
 
@@ -6,14 +6,11 @@ import numpy as np
 
 from flwr_freerider.detection.checks.base import BuiltInCheck, Found, recall
 from flwr_freerider.detection.evidence import Abstain, Idle, Strike, Twin, excused
-from flwr_freerider.detection.geometry import length, orthonormal, outside, ratio, rows_of, unit
-from flwr_freerider.detection.layer import Layer
+from flwr_freerider.detection.geometry import norm, rows_of, unit
 from flwr_freerider.detection.reasons import BlindSpot, Excuse, Sign
 from flwr_freerider.detection.round import SKETCH, Round, sketched
-from flwr_freerider.detection.weights import as_matrix
 from flwr_freerider.state import Saved
 
-LARGEST_COPY = 50  # in its peers' updates. Beside a larger step, training could pass for rounding
 UPDATES_KEPT = 10
 SAME_DIRECTION = 1e-3  # as a distance
 # Honest updates turn about as far as the model moves. A repeat turns this many times less.
@@ -23,30 +20,26 @@ NEIGHBOURS = 4
 
 
 @dataclass
-class Earlier:
+class OwnUpdates:
     """Sketches of its distinct updates, of the models that they were for, and of its last reply."""
 
     updates: np.ndarray = field(default_factory=lambda: np.empty((0, SKETCH), np.float32))
     models: np.ndarray = field(default_factory=lambda: np.empty((0, SKETCH), np.float16))
     reply: np.ndarray = field(default_factory=lambda: np.zeros(SKETCH, np.float32))
-    version: int = 0  # of the last model that it was sent
 
 
 class Copied(BuiltInCheck):
     name = "copied"
-    _clients: Saved[dict[int, Earlier]]
+    _clients: Saved[dict[int, OwnUpdates]]
 
     def __init__(self) -> None:
         self._clients = {}
 
     def examine(self, round: Round) -> Found:
-        clients = recall(round.nodes, self._clients, Earlier)
+        clients = recall(round.nodes, self._clients, OwnUpdates)
         yield from constants(round)
-        yield from global_steps(round, {client.version for client in clients})
         yield from own_updates(round, clients)
         yield from twins(round)
-        for client in clients:
-            client.version = round.history.versions[-1].number if round.history.versions else 0
 
     def forget(self, node_id: int) -> None:
         self._clients.pop(node_id, None)
@@ -55,26 +48,13 @@ class Copied(BuiltInCheck):
 def constants(round: Round) -> Found:
     """Zeros do not count: a strong penalty can leave nothing else."""
     layers = round.moving_layers
-    found = round.in_any_layer([layer.constant & (layer.length > 0) for layer in layers])
+    found = round.in_any_layer([layer.constant & (layer.norm > 0) for layer in layers])
     for row in rows_of(found & ~round.fresh):
         if any(layer.reply(row)[0] for layer in layers):
             yield row, Strike(Sign.CONSTANT)
 
 
-def global_steps(round: Round, last_sent: set[int]) -> Found:
-    """Slow training can lie in the span of the true steps, but only a copy follows marked ones."""
-    blends = {layer: _blended(round, layer) for layer in round.marked_layers}
-    blended = round.in_any_layer(list(blends.values())) & round.in_every_layer(
-        [stale | blends.get(layer, False) for layer, stale in round.stale.items()]
-    )
-    found = round.fresh & (blended | _remixed(round, last_sent))
-    if found.any() and round.are_enough(others := round.fresh & ~found):
-        found &= round.length < LARGEST_COPY * np.quantile(round.length[others], 0.25)
-        for row in rows_of(found):
-            yield row, Strike(Sign.BLEND if blended[row] else Sign.REMIX)
-
-
-def own_updates(round: Round, clients: list[Earlier]) -> Found:
+def own_updates(round: Round, clients: list[OwnUpdates]) -> Found:
     """Each layer's gradient depends on the others, so a real update changes when the model does.
 
     In one layer it need not: a hinge loss can give the same gradient round after round.
@@ -85,7 +65,7 @@ def own_updates(round: Round, clients: list[Earlier]) -> Found:
     models = np.broadcast_to(unit(sketched(sent)), round.sketch.shape)
     deep = np.sum([~round.stale[k] & k.beyond_last_digits for k in layers], axis=0) > 1
     stiffness, repeated = _stiffness(clients, round.sketch, models, deep)
-    gaps = length(round.reply_sketch - np.array([earlier.reply for earlier in clients]))
+    gaps = norm(round.reply_sketch - np.array([earlier.reply for earlier in clients]))
     for row in rows_of(deep):
         earlier = clients[row]
         earlier.reply = round.reply_sketch[row].copy()
@@ -99,9 +79,9 @@ def own_updates(round: Round, clients: list[Earlier]) -> Found:
             yield row, Strike(Sign.REPEAT, figures)
         else:
             yield row, excused(Sign.REPEAT, Excuse.SAME_ANSWER)
-    same_reply = deep & (gaps < 1e-5 * length(round.reply_sketch))
+    same_reply = deep & (gaps < 1e-5 * norm(round.reply_sketch))
     if 2 * same_reply.sum() < deep.sum():
-        for row in rows_of(same_reply & (round.relative_length > 0.1)):
+        for row in rows_of(same_reply & (round.relative_norm > 0.1)):
             yield row, Idle(Sign.SAME_REPLY, Excuse.SAME_ANSWER)
 
 
@@ -114,7 +94,7 @@ def twins(round: Round) -> Found:
     rows = rows[np.argsort(round.sketch[rows, 0])]
     sketches, nearest = round.sketch[rows], np.full(len(round), np.inf)
     for shift in range(1, min(NEIGHBOURS + 1, len(rows))):
-        distances = length(sketches[shift:] - sketches[:-shift])
+        distances = norm(sketches[shift:] - sketches[:-shift])
         for ends in (rows[shift:], rows[:-shift]):
             nearest[ends] = np.minimum(nearest[ends], distances)
     if 2 * (nearest < 1e-5).sum() >= len(rows):
@@ -124,44 +104,16 @@ def twins(round: Round) -> Found:
         yield row, Twin()
 
 
-def _blended(round: Round, layer: Layer) -> np.ndarray:
-    key, sent, earlier = layer.key, layer.sent[0], round.history.versions[-2::-1]
-    steps = [sent - v.sent(key) for v in earlier if key in v.marks or v is earlier[-1]]
-    return layer.explained_by(orthonormal([*steps[:1], sent, np.ones_like(sent), *steps[1:]]))
-
-
-def _remixed(round: Round, last_sent: set[int]) -> np.ndarray:
-    """As a truncated SVD's rows are. It takes a layer whose shorter side is wholly probed."""
-    model, found = round.updates[0].sent, np.zeros(len(round), bool)
-    fit = [
-        layer
-        for layer in round.marked_layers
-        if 1 < min(as_matrix(model[layer.key]).shape) == layer.shape[0] <= layer.shape[1] / 2
-    ]
-    if not fit:
-        return found
-    layer = max(fit, key=lambda layer: layer.weights)
-    models = {version.number: version.sent(layer.key) for version in round.history.versions}
-    mix = np.cos(np.arange(layer.shape[0], dtype=np.float32))  # one of the rows stands for them all
-    sums = mix @ layer.unit.reshape(-1, *layer.shape)
-    # A client's step starts at the version before, or at the last one that it was sent.
-    for start in {max(models) - 1, *last_sent} & models.keys() - {max(models)}:
-        step = (layer.sent[0] - models[start]).reshape(layer.shape).astype(float)
-        rest = ratio(length(outside(sums, np.linalg.qr(step.T).Q.T)), length(sums), np.inf)
-        found |= rest <= np.minimum(layer.rounding, 0.002)
-    return found
-
-
 def _stiffness(
-    clients: list[Earlier], updates: np.ndarray, models: np.ndarray, among: np.ndarray
+    clients: list[OwnUpdates], updates: np.ndarray, models: np.ndarray, among: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """How many times as far the model has moved as each update, since one that was the same.
 
     And whether there was one.
     """
     owners = np.repeat(np.arange(len(clients)), [len(earlier.updates) for earlier in clients])
-    turns = length(np.concatenate([earlier.updates for earlier in clients]) - updates[owners])
-    moves = length(np.concatenate([earlier.models for earlier in clients]) - models[owners])
+    turns = norm(np.concatenate([earlier.updates for earlier in clients]) - updates[owners])
+    moves = norm(np.concatenate([earlier.models for earlier in clients]) - models[owners])
     same, stiffness = (turns < SAME_DIRECTION) & among[owners], np.zeros(len(clients))
     moves -= SAME_DIRECTION  # half precision keeps the models to about that
     np.maximum.at(stiffness, owners[same], (moves / np.maximum(turns, 1e-6))[same])

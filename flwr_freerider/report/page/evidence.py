@@ -54,7 +54,7 @@ Choose a client for its own record.</p>
 <section id="drill">
 <h2>The drill: what would be caught here</h2>
 <p>The server played a decoy rider of each attack beside the real clients. No decoy reached the
-model or a client's evidence. Caught means convicted or unproven.</p>
+model or a client's evidence. Caught means named or unproven.</p>
 {% set results = view.drill.items()|list %}
 {% set uncaught = results|rejectattr("1.caught")|list %}
 <table class="list">

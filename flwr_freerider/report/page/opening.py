@@ -4,6 +4,7 @@ OPENING = """
 {% set simulated = view.attacks is not none %}
 {% set audited = view.config.get("audit") %}
 {% set accused = digest.with_outcome("wronged", "convicted") %}
+{% set silent = digest.with_outcome("silent") %}
 {% set wronged = digest.with_outcome("wronged") %}
 {% set missed = digest.with_outcome("missed") %}
 {% set untested = settings.get("detector") == "none" %}
@@ -21,6 +22,10 @@ OPENING = """
 {% if accused %}
 {{ "{:,}".format(accused|length) }} of {{ digest.clients|length|counted("client") }}
 {{- " is" if accused|length == 1 else " are" }} accused of free riding
+{%- if silent %}, and {{ "{:,}".format(silent|length) }} more never contributed{% endif %}
+{%- elif silent %}
+{{ "{:,}".format(silent|length) }} of {{ digest.clients|length|counted("client") }} never
+contributed anything
 {%- elif not digest.rounds %}
 No round has been played yet
 {%- elif untested or unread %}
@@ -88,10 +93,11 @@ that is not accused may still be riding.
 {% if simulated %}
 {% set riders = view.attacks|length %}
 {% set honest = digest.clients|length - riders %}
-{% set unproven = riders - missed|length - accused|length + wronged|length %}
+{% set unproven = riders - missed|length - accused|length + wronged|length - silent|length %}
 <p id="truth"><b>The simulation's truth:</b>
 {% if riders %}
 {{ accused|length - wronged|length }} of {{ riders|counted("rider") }} convicted
+{%- if silent %}, {{ silent|length }} named for silence{% endif %}
 {%- if unproven %}, {{ unproven }} unproven{% endif %}
 {%- if missed %}, <b class="badge missed">{{ missed|length }} missed
 {{- " so far" if not view.finished }}</b>{% endif %}.
@@ -107,11 +113,11 @@ No honest client was accused.
 {% if view.drill %}
 {% set played = view.drill.values()|selectattr("rounds")|list %}
 {% set caught = played|selectattr("caught")|list %}
-{% set convicted = caught|selectattr("standing", "eq", "convicted")|list|length %}
+{% set named = caught|rejectattr("standing", "eq", "unproven")|list|length %}
 <p id="drilled"><b>The <a href="#drill">drill</a></b> tried the guard with decoy riders.
 {% if played %}
 It caught {{ caught|length }} of the {{ played|length|counted("attack") }} that it played
-{%- if caught %}: {{ convicted }} convicted and {{ caught|length - convicted }} unproven{% endif %}.
+{%- if caught %}: {{ named }} named and {{ caught|length - named }} unproven{% endif %}.
 {% endif %}
 {% if view.drill|length > played|length %}
 It could not play {{ (view.drill|length - played|length)|counted("attack") }}, so it says nothing
@@ -140,8 +146,15 @@ of {{ "that one" if view.drill|length - played|length == 1 else "those" }}.
 </section>
 {% endif %}
 
+{% if silent %}
+<section id="silent">
+<h2>Named for never contributing, but not convicted</h2>
+{{ client_table(silent) }}
+</section>
+{% endif %}
+
 {% set doubtful = digest.with_standing("unproven", "idle", "unjudged")
-  |rejectattr("outcome", "eq", "missed")|list %}
+  |selectattr("outcome", "in", ["unproven", "free"])|list %}
 {% if doubtful %}
 <section id="doubtful">
 <h2>Not accused, but worth a look</h2>

@@ -62,7 +62,7 @@ def _z(round: Round, layer: Layer, axis: int, peers: np.ndarray) -> np.ndarray:
         grams[:, :: side + 1] -= grams[:, :: side + 1].mean(axis=1, keepdims=True)
         return unit(grams)
 
-    steps = np.array(round.history.steps(layer.key)[:STEPS], np.float32).reshape(-1, layer.weights)
+    steps = np.array(round.history.steps(layer.key, STEPS), np.float32).reshape(-1, layer.weights)
     theirs = covariances(layer.unit[peers])
     references = unit(np.stack([theirs.sum(axis=0), covariances(unit(steps)).sum(axis=0)]))
     cosines = in_batches(len(round), lambda rows: covariances(layer.unit[rows]) @ references.T)

@@ -1,7 +1,7 @@
-"""The model plus random noise, in a model large enough to show it in one round.
+"""Random noise, alone or on top of global steps, in a model large enough to show it in one round.
 
 Honest clients add noise too, for privacy. So noise convicts only when it is so faint that a real
-update would have shown under it.
+update would have shown under it, and when nobody here has been seen to add noise to real work.
 """
 
 from dataclasses import dataclass
@@ -9,18 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_freerider.detection.checks.base import Found, recall
-from flwr_freerider.detection.checks.unstructured import white_updates as white
-from flwr_freerider.detection.checks.unstructured.white_updates import WhiteUpdate
-from flwr_freerider.detection.coherence import FEWEST_WEIGHTS
-from flwr_freerider.detection.evidence import (
-    Abstain,
-    Evidence,
-    LoudNoise,
-    NoTraining,
-    Strike,
-    excused,
+from flwr_freerider.detection.checks.unstructured.under_noise import (
+    PEERS,
+    Blocks,
+    NoiseLike,
+    lie_on_noise,
+    noise_like_residuals,
+    noise_like_updates,
+    training_span,
 )
-from flwr_freerider.detection.geometry import orthonormal, rows_of, spread_evenly
+from flwr_freerider.detection.coherence import FEWEST_WEIGHTS
+from flwr_freerider.detection.evidence import Abstain, Evidence, Noise, Source, Strike, excused
+from flwr_freerider.detection.geometry import norm, orthonormal, rows_of, spread_evenly
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.reasons import BlindSpot, Excuse, Sign
 from flwr_freerider.detection.round import Round
@@ -34,10 +34,10 @@ MOST_PEERS = 24
 
 
 @dataclass
-class Habits:
-    """Each `until` is the round up to which a habit is taken to hold."""
+class NoiseHistory:
+    """One client's. Each `until` is the round up to which a habit is taken to hold."""
 
-    loud_rounds: int = 0
+    loud_rounds: int = 0  # in a row
     loud_until: int = 0  # it has sent noise that could hide an update, which excuses only itself
     showings: int = 0  # of training under its noise
     private_until: int = 0  # it has shown training under noise, which excuses its peers too
@@ -45,110 +45,161 @@ class Habits:
 
 
 def is_visible(round: Round) -> bool:
-    """A lone layer's honest updates can be all but white, so there the margin must be wide."""
+    """Whether one round of this model can tell noise from training.
+
+    A lone layer's honest updates can be close to noise, so there the margin must be wide.
+    """
     layers, large = round.moving_layers, _large(round.moving_layers)
     if len(layers) > 1 or not large:
         return bool(large)
-    found = round.coherences[large[0]]
-    structured = found.value[found.trained & round.fresh]
+    coherence = round.coherences[large[0]]
+    structured = coherence.value[coherence.trained & round.fresh]
     return bool(len(structured) and np.median(structured) > LONE_LAYER_WITNESS)
 
 
-def note_lone_layer(round: Round, known: dict[int, Habits]) -> None:
-    for layer in round.moving_layers if len(round.moving_layers) == 1 else ():
-        clients = recall(round.nodes, known, Habits)
-        for row in rows_of(round.coherences[layer].witness & round.unsuspected()):
+def note_lone_layer(round: Round, histories: dict[int, NoiseHistory]) -> None:
+    """Remember who has trained a model of one layer, since their updates may turn noise-like."""
+    if len(round.moving_layers) == 1:
+        clients, (coherence,) = (
+            recall(round.nodes, histories, NoiseHistory),
+            round.coherences.values(),
+        )
+        for row in rows_of(coherence.witness & round.unsuspected()):
             clients[row].trained_until = round.number + LONE_LAYER_ROUNDS
 
 
-def find(round: Round, known: dict[int, Habits], *, accuses: bool) -> Found:
-    clients, found = recall(round.nodes, known, Habits), round.coherences
+def find(round: Round, histories: dict[int, NoiseHistory], *, accuses: bool) -> Found:
+    clients = recall(round.nodes, histories, NoiseHistory)
     for row in rows_of(round.doubted):
         clients[row].private_until = 0
-    shown = np.max([np.where(c.measurable | c.trained, c.value, 0) for c in found.values()], axis=0)
-    round.show("coherence", shown)
+    coherences = [np.where(c.measurable | c.trained, c.value, 0) for c in round.coherences.values()]
+    round.show("coherence", coherence := np.max(coherences, axis=0))
+
     # Noise is evidence only in layers where training here is seen to look otherwise.
-    witnesses = {layer: c.witness & ~round.stale[layer] for layer, c in found.items()}
-    layers = [layer for layer, rows in witnesses.items() if round.are_enough(rows)]
-    suspects = white.white_updates(round, layers, shown) if accuses and layers else []
-    replays = white.white_rests(round, layers, np.flatnonzero(round.replayed()))
-    witnessing = round.in_any_layer([witnesses[layer] for layer in layers])
-    witnessing[[suspect.row for suspect in suspects + replays]] = False
-    if not len(peers := np.flatnonzero(witnessing)):
+    witnesses = {layer: c.witness & ~round.stale[layer] for layer, c in round.coherences.items()}
+    layers = [layer for layer in witnesses if round.are_enough(witnesses[layer])]
+    plain, replayed = _suspects(round, layers) if accuses and layers else ([], [])
+    is_peer = round.in_any_layer([witnesses[layer] for layer in layers])
+    is_peer[[suspect.row for suspect in plain + replayed]] = False
+    if not len(peers := np.flatnonzero(is_peer)):
         yield Abstain(BlindSpot.NO_STRUCTURE)
-    if not (len(peers) and suspects + replays):
+        return
+    if not (plain or replayed):
         return
 
     sample = spread_evenly(peers, MOST_PEERS)
-    noisy = sample[white.lie_on_noise(_large(round.moving_layers), sample)]
-    _note_privacy(round, clients, layers, noisy, peers, suspects)
-    is_private = any(one.private_until >= round.number for one in known.values())
-    if len(noisy) == len(sample) or (is_private and 2 * len(noisy) > len(sample)):
+    noisy_peers = sample[lie_on_noise(_large(round.moving_layers), sample)]
+    _note_privacy_noise(round, clients, layers, peers, noisy_peers, plain)
+    is_private = any(client.private_until >= round.number for client in histories.values())
+    if len(noisy_peers) == len(sample) or (is_private and 2 * len(noisy_peers) > len(sample)):
         yield Abstain(BlindSpot.ALL_NOISY)
         return
 
-    spans = {layer: white.training_span(round, layer, peers) for layer in layers if suspects}
-    for one in suspects:
-        yield one.row, _judge(round, clients[one.row], one, spans, peers, is_private)
-    spans = {layer: white.span_of_rests(round, layer, peers) for layer in layers if replays}
-    struck = round.received(Strike)
-    for rest in replays if not is_private else ():
-        # With the marks as a second sign, it need not be faint beside the smaller peers too.
-        hidden = rest.may_be_rounding() or not rest.is_faint(rest.loudness(peers, quantile=0.75))
-        if not (hidden or struck[rest.row] or rest.shows_training(spans)):
-            yield rest.row, NoTraining()
+    if plain:
+        spans = {layer: training_span(round, layer, peers) for layer in layers}
+        for suspect in plain:
+            client, own = clients[suspect.row], coherence[suspect.row]
+            yield suspect.row, _judge(round, client, suspect, own, spans, peers, is_private)
+    if replayed and not is_private:
+        yield from _judge_residuals(round, clients, replayed, layers, peers)
 
 
-def _note_privacy(
+def _suspects(round: Round, layers: list[Layer]) -> tuple[list[NoiseLike], list[NoiseLike]]:
+    """The updates that look like noise, and those that do once the global steps are taken out."""
+    among = round.fresh & ~round.received(Strike)
+    plain = noise_like_updates(round, layers, among)
+    if len(round.history.versions) < 2:
+        return plain, []
+    among[[suspect.row for suspect in plain]] = False
+    return plain, noise_like_residuals(round, layers, among & ~round.received(Source))
+
+
+def _note_privacy_noise(
     round: Round,
-    clients: list[Habits],
+    clients: list[NoiseHistory],
     layers: list[Layer],
-    noisy: np.ndarray,
     peers: np.ndarray,
-    suspects: list[WhiteUpdate],
+    noisy_peers: np.ndarray,
+    suspects: list[NoiseLike],
 ) -> None:
     """Find clients that add noise to real work. A global step under noise is none."""
-    rows = spread_evenly(np.array([*noisy, *(one.row for one in suspects)], int), MOST_PEERS)
+    rows = spread_evenly(np.array([*noisy_peers, *(one.row for one in suspects)], int), MOST_PEERS)
     for row in rows[~round.doubted[rows]].tolist():
-        if len(others := peers[peers != row][: white.PEERS]):
-            spans = {one: orthonormal(white.rest_of(round, one, others)) for one in layers}
-            own = {one: white.rest_of(round, one, np.array([row]))[0] for one in layers}
-            shows = WhiteUpdate(row, own, 0).shows_training(spans)
-            clients[row].showings += shows
-            is_working = row in noisy and round.standings[row] == Standing.WORKING
-            if is_working or (shows and clients[row].showings >= FEWEST_SHOWINGS):
+        if len(others := peers[peers != row][:PEERS]):
+            spans = {layer: orthonormal(round.residuals(layer, others)) for layer in layers}
+            own = {layer: round.residuals(layer, np.array([row]))[0] for layer in layers}
+            shows_training = NoiseLike(row, own).shows_training(spans)
+            clients[row].showings += shows_training
+            is_working = row in noisy_peers and round.standings[row] == Standing.WORKING
+            if is_working or (shows_training and clients[row].showings >= FEWEST_SHOWINGS):
                 clients[row].private_until = round.number + HABIT_ROUNDS
 
 
 def _judge(
     round: Round,
-    client: Habits,
-    suspect: WhiteUpdate,
-    spans: dict[Layer, np.ndarray],
+    client: NoiseHistory,
+    suspect: NoiseLike,
+    coherence: float,
+    spans: Blocks,
     peers: np.ndarray,
     is_private: bool,
 ) -> Evidence:
-    trained, loudness = suspect.shows_training(spans), suspect.loudness(peers)
-    loud, lone = not suspect.is_faint(loudness), len(round.moving_layers) == 1
-    client.loud_rounds = client.loud_rounds + 1 if trained or loud else 0
+    """What it means that a whole update looks like noise."""
+    shows_training = suspect.shows_training(spans)
+    loudness = suspect.loudness({layer: layer.norm[peers] for layer in spans})
+    is_loud = not suspect.is_faint(loudness)
+    client.loud_rounds = client.loud_rounds + 1 if shows_training or is_loud else 0
     if client.loud_rounds >= LOUD_ROUNDS:
         client.loud_until = round.number + HABIT_ROUNDS
-    if trained:
-        client.trained_until = (round.number + LONE_LAYER_ROUNDS) * lone
+    if shows_training:
+        if len(round.moving_layers) == 1:
+            client.trained_until = round.number + LONE_LAYER_ROUNDS
         return excused(Sign.NOISE, Excuse.UNDER_NOISE)
     if client.trained_until >= round.number:
         return excused(Sign.NOISE, Excuse.TRAINED_BEFORE)
     if suspect.may_be_rounding():
         return excused(Sign.NOISE, Excuse.ROUNDING)
     figures = (
-        f"its update's structure scored {suspect.coherence:z.3f}, where noise scores about 0, and "
-        f"its size was {loudness:.2g} times that of the other clients' smaller updates"
+        f"its update's structure scored {coherence:z.3f}, where noise scores about 0, and it was "
+        f"{loudness:.2g} times the size of a small update here"
     )
+    if is_loud or is_private or _may_be_honest(round, client, suspect.row, peers):
+        return Noise(Sign.LOUD_NOISE, figures, convicts=False)
+    return Noise(Sign.NOISE, figures)
+
+
+def _judge_residuals(
+    round: Round,
+    clients: list[NoiseHistory],
+    suspects: list[NoiseLike],
+    layers: list[Layer],
+    peers: np.ndarray,
+) -> Found:
+    """Strike the residuals that are faint, and lean on no peer's. Others may hide training."""
+    theirs = {layer: round.residuals(layer, spread_evenly(peers, PEERS)) for layer in layers}
+    spans = {layer: orthonormal(residuals) for layer, residuals in theirs.items()}
+    norms = {layer: norm(residuals) for layer, residuals in theirs.items()}
+    for suspect in suspects:
+        loudness = suspect.loudness(norms)
+        if suspect.is_faint(loudness) and not (
+            suspect.may_be_rounding()
+            or suspect.shows_training(spans)
+            or _may_be_honest(round, clients[suspect.row], suspect.row, peers)
+        ):
+            figures = (
+                f"beyond those changes its update had no structure, and was {loudness:.2g} times "
+                "the size of what training leaves here"
+            )
+            yield suspect.row, Noise(Sign.STEP_AND_NOISE, figures)
+
+
+def _may_be_honest(round: Round, client: NoiseHistory, row: int, peers: np.ndarray) -> bool:
+    """Whether even faint noise may hide this client's training."""
     # In one layer, the more examples an update is made of, the more it is like noise.
-    outsized = lone and round.examples[suspect.row] > 3 * round.examples[peers].max()
-    if loud or outsized or is_private or client.loud_until >= round.number:
-        return LoudNoise(Sign.LOUD_NOISE, figures)
-    return Strike(Sign.NOISE, figures)
+    is_outsized = (
+        len(round.moving_layers) == 1 and round.examples[row] > 3 * round.examples[peers].max()
+    )
+    return is_outsized or round.number <= max(client.loud_until, client.trained_until)
 
 
 def _large(layers: list[Layer]) -> list[Layer]:

@@ -12,8 +12,8 @@ import numpy as np
 
 from flwr_freerider.detection.chance import z_for
 from flwr_freerider.detection.checks.base import Found, recall
-from flwr_freerider.detection.evidence import Abstain, Evidence, NoTraining, Strike, excused
-from flwr_freerider.detection.geometry import length, outside, rows_of, unit
+from flwr_freerider.detection.evidence import Abstain, Evidence, Noise, excused
+from flwr_freerider.detection.geometry import norm, project_out, rows_of, unit
 from flwr_freerider.detection.reasons import BlindSpot, Excuse, Sign
 from flwr_freerider.detection.round import Round
 
@@ -26,7 +26,7 @@ SIGNS = Sign.NOISE, Sign.STEP_AND_NOISE
 
 
 @dataclass
-class Trail:
+class Pattern:
     """Each sum is kept twice: for the whole update, and for its rest beyond the last step."""
 
     last: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
@@ -40,21 +40,21 @@ class Trail:
         return np.asarray(sums / math.sqrt(max(1, self.rounds)))
 
 
-def find(round: Round, known: dict[int, Trail]) -> Found:
-    trails, views = recall(round.nodes, known, Trail), _views(round)
-    sizes, directions = length(views), unit(views)
-    likeness = _likeness(directions, trails, round.unsuspected())
+def find(round: Round, known: dict[int, Pattern]) -> Found:
+    patterns, views = recall(round.nodes, known, Pattern), _views(round)
+    sizes, directions = norm(views), unit(views)
+    likeness = _likeness(directions, patterns, round.unsuspected())
     for row in rows_of(round.fresh):
-        trail = trails[row]
-        trail.last, trail.rounds = directions[row].astype(np.float16), trail.rounds + 1
-        trail.likeness = trail.likeness + likeness[row]
-    z = np.array([abs(trail.z(trail.likeness)).max(axis=1) for trail in trails])
+        pattern = patterns[row]
+        pattern.last, pattern.rounds = directions[row].astype(np.float16), pattern.rounds + 1
+        pattern.likeness = pattern.likeness + likeness[row]
+    z = np.array([abs(pattern.z(pattern.likeness)).max(axis=1) for pattern in patterns])
     round.show("persistence", z.min(axis=1))
     witnesses = round.unsuspected() & (z.min(axis=1) > SHOWN)
     for row in rows_of(witnesses & (abs(likeness[:, 1]).max(axis=1) > CHANCE)):
-        trails[row].excused_until = round.number + EXCUSED_ROUNDS
+        patterns[row].excused_until = round.number + EXCUSED_ROUNDS
     if witnesses.sum() < FEWEST_WITNESSES or not round.are_enough(witnesses):
-        young = max(trail.rounds for trail in trails) < FEWEST_ROUNDS
+        young = max(pattern.rounds for pattern in patterns) < FEWEST_ROUNDS
         yield Abstain(BlindSpot.NO_PATTERN, routine=young)
         return
 
@@ -63,10 +63,10 @@ def find(round: Round, known: dict[int, Trail]) -> Found:
     dense = 2 * changed > sum(layer.weights for layer in round.moving_layers)
     loud = (z[:, 0] < CHANCE) & (sizes[:, 0] > LOUD * sizes[witnesses, 0].max())
     for row in rows_of(round.fresh & dense & ~witnesses):
-        trail = trails[row]
-        trail.loud_rounds = trail.loud_rounds + 1 if loud[row] else 0
-        if trail.loud_rounds >= LOUD_ROUNDS:
-            trail.excused_until = round.number + EXCUSED_ROUNDS
+        pattern = patterns[row]
+        pattern.loud_rounds = pattern.loud_rounds + 1 if loud[row] else 0
+        if pattern.loud_rounds >= LOUD_ROUNDS:
+            pattern.excused_until = round.number + EXCUSED_ROUNDS
         # More data means less of a pattern of one's own, so small peers are no measure.
         peers = witnesses & (round.examples >= round.examples[row] / 2)
         if peers.sum() >= FEWEST_WITNESSES:
@@ -74,38 +74,41 @@ def find(round: Round, known: dict[int, Trail]) -> Found:
             # Under privacy noise, fewer examples leave a fainter pattern.
             scale = np.minimum(round.examples[row] / round.examples[peers], 1) ** 0.5
             level = np.quantile(likeness[peers] * scale[:, None, None], 0.25, axis=0)
-            trail.expected = trail.expected + level * faint[:, None]
-            if evidence := _judge(round, trail, (z[row] < CHANCE) & faint):
+            pattern.expected = pattern.expected + level * faint[:, None]
+            if evidence := _judge(round, pattern, (z[row] < CHANCE) & faint):
                 yield row, evidence
 
 
-def _judge(round: Round, trail: Trail, is_noise: np.ndarray) -> Evidence | None:
-    expected, is_excused = trail.z(trail.expected).max(axis=1), round.number <= trail.excused_until
+def _judge(round: Round, pattern: Pattern, is_noise: np.ndarray) -> Evidence | None:
+    expected, is_excused = (
+        pattern.z(pattern.expected).max(axis=1),
+        round.number <= pattern.excused_until,
+    )
     views = rows_of(is_noise & (expected > EXPECTED))
-    if trail.rounds < FEWEST_ROUNDS or not views:
-        return NoTraining() if is_noise[1] and expected[1] > SHOWN and not is_excused else None
+    if pattern.rounds < FEWEST_ROUNDS or not views:
+        return None
     view = views[0]
     if is_excused:
         return excused(SIGNS[view], Excuse.TRAINED_BEFORE)
     figures = (
-        f"over {trail.rounds} rounds, the pattern in its updates scored "
-        f"{trail.z(trail.likeness)[view].max():z.1f}, where noise scores about 0 and training "
+        f"over {pattern.rounds} rounds, the pattern in its updates scored "
+        f"{pattern.z(pattern.likeness)[view].max():z.1f}, where noise scores about 0 and training "
         f"would score {expected[view]:.0f}"
     )
-    return Strike(SIGNS[view], figures)
+    return Noise(SIGNS[view], figures)
 
 
 def _views(round: Round) -> np.ndarray:
-    steps = [(round.history.steps(one.key, as_sent=True), at) for one, at in round.sampled]
+    steps = [(round.history.steps(one.key), at) for one, at in round.sampled]
     step = np.hstack([taken[0][at] if taken else np.zeros(len(at)) for taken, at in steps])
-    return np.stack([round.sample, outside(round.sample, unit(step)[None])], axis=1)
+    return np.stack([round.sample, project_out(round.sample, unit(step)[None])], axis=1)
 
 
-def _likeness(directions: np.ndarray, trails: list[Trail], peers: np.ndarray) -> np.ndarray:
+def _likeness(directions: np.ndarray, patterns: list[Pattern], peers: np.ndarray) -> np.ndarray:
     """By client, view, and whether to its own last update or to the others' of this round."""
     lasts = [
         t.last if t.last.shape == d.shape else 0 * d
-        for t, d in zip(trails, directions, strict=True)
+        for t, d in zip(patterns, directions, strict=True)
     ]
     own = directions * peers[:, None, None]
     references = np.stack([np.array(lasts, float), unit(own.sum(axis=0) - own)], axis=2)

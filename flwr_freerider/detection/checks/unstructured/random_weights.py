@@ -40,7 +40,7 @@ def find(round: Round, streaks: dict[int, Streak]) -> Found:
     suspects = round.fresh & (abs(share) < SURE * error) & (share + SURE * error < MOST_OF_MODEL)
     for row in rows_of(witnesses & ~suspects):
         streaks.pop(round.nodes[row], None)
-    white = round.in_any_layer([found.white for found in round.coherences.values()])
+    white = round.in_any_layer([found.noise_like for found in round.coherences.values()])
     white &= ~round.in_any_layer([found.trained for found in round.coherences.values()])
     for row in rows_of(suspects):
         streak = streaks.setdefault(round.nodes[row], Streak())
@@ -63,9 +63,9 @@ def _share_of_model(round: Round, weights: int) -> tuple[np.ndarray, np.ndarray]
         sent = sent - sent.mean(axis=1, keepdims=True)
         model += np.vecdot(sent, sent)
         along = layer.along(sent[0]) if layer.shared else np.vecdot(layer.unit, sent)
-        both += along * layer.length
+        both += along * layer.norm
         sums = layer.along(np.ones(layer.weights, np.float32))
-        update += layer.length**2 * (1 - sums**2 / layer.weights)
+        update += layer.norm**2 * (1 - sums**2 / layer.weights)
     rest = np.maximum(update - ratio(both**2, model), 0)
     return ratio(model + both, model), np.sqrt(ratio(rest, model * weights, 1e30))
 

@@ -14,7 +14,7 @@ from flwr_freerider.detection.checks.work import alignment
 from flwr_freerider.detection.checks.work.peers import RecentUpdates, largest_group
 from flwr_freerider.detection.checks.work.resemblance import Resemblance
 from flwr_freerider.detection.evidence import Abstain, Idle, Twin, Work
-from flwr_freerider.detection.geometry import length, ratio, rows_of, unit
+from flwr_freerider.detection.geometry import norm, ratio, rows_of, unit
 from flwr_freerider.detection.reasons import BlindSpot
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.standing import Standing
@@ -38,10 +38,6 @@ class EvidenceOfWork(BuiltInCheck):
             yield Abstain(BlindSpot.ONE_LAYER, routine=not round.fresh.any())
             return
         candidates = round.unsuspected() & (round.standings != Standing.UNPROVEN)
-        # Riders who return a function of the step would vouch for each other.
-        plain = candidates & ~round.replayed()
-        if plain.sum() >= max(FEWEST_CLIENTS, candidates.sum() / 2):
-            candidates = plain
         recent = self._recent
         recent.add(round, layers, candidates & ~round.received(Twin))
         if len(senders := set(recent.nodes.tolist())) < FEWEST_CLIENTS:
@@ -75,7 +71,7 @@ class EvidenceOfWork(BuiltInCheck):
             (a, a_centred), (b, b_centred) = (h.whitened(rows, peers, by_round) for h in halves)
             whole[rows] = np.vecdot(unit(a), unit(b))
             individual[rows] = np.vecdot(unit(a_centred), unit(b_centred))
-            explained[rows] = length(a) * length(b)
+            explained[rows] = norm(a) * norm(b)
             dimensions = len(rounds) - by_round.shape[1]
             errors[rows] = 1 / math.sqrt(dimensions) if dimensions >= FEWEST_DIMENSIONS else np.inf
         # What its peers explain of an update, against what is common knowledge. Noise is neither.

@@ -12,9 +12,8 @@ from flwr_freerider.detection.chance import chi_squared_z
 from flwr_freerider.detection.checks.base import Found
 from flwr_freerider.detection.evidence import Aligned
 from flwr_freerider.detection.geometry import (
-    length,
+    norm,
     orthonormal,
-    outside,
     ratio,
     rows_of,
     spread_evenly,
@@ -29,39 +28,43 @@ MOST_IN_A_ROUND = 4.0  # z
 
 def find(round: Round) -> Found:
     partial = round.in_any_layer([(k.density < 0.5) | k.unchanged for k in round.moving_layers])
-    white = round.in_any_layer([found.white for found in round.coherences.values()])
+    white = round.in_any_layer([found.noise_like for found in round.coherences.values()])
     white &= ~round.in_any_layer([found.witness for found in round.coherences.values()])
     obscure = (partial | white) & (round.standings != Standing.WORKING)
     peers = spread_evenly(
         np.flatnonzero(round.unsuspected() & ~round.doubted & ~obscure), MOST_PEERS
     )
-    rows, replayed = rows_of(round.fresh & obscure) if len(peers) else [], round.replayed()
-    # Any rider could put a global step under its noise, so that is no sign of training.
-    theirs = {kind: _changes(round, peers, beyond_steps=not kind) for kind in set(partial[rows])}
-    for row in rows:
-        z = _z(_own_change(round, row), theirs[partial[row]])
-        yield row, Aligned(-MOST_IN_A_ROUND if replayed[row] else min(z, MOST_IN_A_ROUND))
+    if len(peers) and (rows := rows_of(round.fresh & obscure)):
+        blocks, vectors = _residuals(round, peers), _vector_changes(round, peers)
+        for row in rows:
+            # A whole update needs no vectors to show training, and a rider could replay those.
+            theirs = np.hstack([blocks, vectors * partial[row]])
+            yield row, Aligned(min(_z(_own_change(round, row), theirs), MOST_IN_A_ROUND))
 
 
-def _changes(round: Round, rows: np.ndarray, *, beyond_steps: bool = False) -> np.ndarray:
-    """Of the probed blocks, and of the vectors, which are all that some clients train."""
-    parts = []
-    for layer in round.moving_layers:
-        block = layer.unit[rows] * (layer.length * ~layer.unchanged)[rows, None]
-        parts.append(outside(block, round.sent_span[layer]) if beyond_steps else block)
-    for key, array in round.updates[0].sent.items():
-        if array.ndim == 1 and is_trainable(key, array):
-            vectors = np.array([round.updates[row].delta(key)[:VECTOR_WEIGHTS] for row in rows])
-            parts.append(vectors * (not beyond_steps))
-    return np.hstack(parts)
+def _residuals(round: Round, rows: np.ndarray) -> np.ndarray:
+    """Any rider could send a global step, so only what lies beyond those is a sign of training."""
+    layers = round.moving_layers
+    return np.hstack([round.residuals(k, rows) * ~k.unchanged[rows, None] for k in layers])
+
+
+def _vector_changes(round: Round, rows: np.ndarray) -> np.ndarray:
+    """Biases and the like, which are all that some clients train."""
+    model = round.updates[0].sent
+    keys = [key for key, array in model.items() if array.ndim == 1 and is_trainable(key, array)]
+    updates = [round.updates[row] for row in rows]
+    return np.array(
+        [np.hstack([[], *(u.delta(k)[:VECTOR_WEIGHTS] for k in keys)]) for u in updates]
+    )
 
 
 def _own_change(round: Round, row: int) -> np.ndarray:
     """Without the weights that were merely set to zero."""
-    (change,) = _changes(round, np.array([row]))
-    kept = np.hstack([[], *(layer.reply(row) for layer in round.moving_layers)]) != 0
-    change[: len(kept)] *= kept
-    return np.asarray(change)
+    rows = np.array([row])
+    blocks = [
+        k.unpruned(rows).ravel() * k.norm[row] * ~k.unchanged[row] for k in round.moving_layers
+    ]
+    return np.hstack([*blocks, *_vector_changes(round, rows)])
 
 
 def _z(own: np.ndarray, peers: np.ndarray) -> float:
@@ -69,10 +72,10 @@ def _z(own: np.ndarray, peers: np.ndarray) -> float:
     changed = own != 0
     # The root keeps a few large entries from deciding.
     terms = peers[:, changed] * np.sign(own[changed]) * np.sqrt(abs(own[changed]))
-    terms = terms[length(terms) > 0]
+    terms = terms[norm(terms) > 0]
     if not len(terms):
         return 0.0
     pooled, span = terms.sum(axis=0), orthonormal(terms)
-    following = ratio(pooled.sum(), length(pooled))
+    following = ratio(pooled.sum(), norm(pooled))
     lying = chi_squared_z(span.sum(axis=1) ** 2)
     return float(following + lying) / math.sqrt(2)

@@ -5,9 +5,10 @@ from itertools import product
 import numpy as np
 
 from flwr_freerider.detection.batches import in_batches
-from flwr_freerider.detection.geometry import length, orthonormal, outside, ratio, unit
+from flwr_freerider.detection.geometry import norm, orthonormal, project_out, ratio, unit
 from flwr_freerider.detection.history import History
-from flwr_freerider.detection.layer import ROUNDING, Layer
+from flwr_freerider.detection.layer import Layer
+from flwr_freerider.detection.rounding import ROUNDING
 
 SHORTEST_LINE = 12  # in a shorter row or column, a projection would take too much of the rest
 
@@ -43,7 +44,7 @@ class CommonKnowledge:
 
     def removed(self, matrices: np.ndarray) -> np.ndarray:
         """A flat row for each matrix. The matrices are overwritten."""
-        return outside(self._without_lines(matrices), self._basis)
+        return project_out(self._without_lines(matrices), self._basis)
 
     def compared(self, peers: np.ndarray) -> np.ndarray:
         """What is left of each update: its cosines with these rests, and last, its energy.
@@ -55,7 +56,7 @@ class CommonKnowledge:
 
         def compare(rows: slice) -> np.ndarray:
             matrices = cut(self._layer, rows, self._columns)
-            plain = length(matrices.reshape(len(matrices), -1) @ self._plain.T) ** 2
+            plain = norm(matrices.reshape(len(matrices), -1) @ self._plain.T) ** 2
             updates = self._without_lines(matrices)
             # The peers lie outside the basis, so an update's part in it need only be counted.
             dots, known = np.hsplit(updates @ references, [len(peers)])
@@ -78,16 +79,7 @@ class CommonKnowledge:
 
 def cut(layer: Layer, rows: slice | np.ndarray, columns: int) -> np.ndarray:
     """Updates as matrices of unit length, without the weights that were merely set to zero."""
-    updates, sent = (
-        block.reshape(-1, *layer.shape)[:, :, :columns]
-        for block in (layer.unit[rows], layer.sent[slice(1) if layer.shared else rows])
-    )
-    matrices = updates * layer.length[rows, None, None].astype(np.float32)
-    matrices += sent
-    pruned = np.abs(matrices, out=matrices) < 1e-5 * abs(sent)
-    matrices[:] = updates
-    if pruned.any():
-        matrices[pruned] = 0
+    matrices = layer.unpruned(rows, columns)
     matrices[layer.unchanged[rows]] = 0
     flat = matrices.reshape(len(matrices), -1)
     return unit(flat, out=flat).reshape(matrices.shape)

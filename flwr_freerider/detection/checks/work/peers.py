@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flwr_freerider.detection.checks.work.common_knowledge import cut
-from flwr_freerider.detection.geometry import length
+from flwr_freerider.detection.geometry import norm
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.weights import Weights
@@ -60,7 +60,7 @@ def _alike(sketches: np.ndarray) -> np.ndarray:
     """Riders who send one function of the global step are far closer than honest clients are."""
     if len(sketches) < FEWEST_TO_THIN:
         return np.zeros(len(sketches), bool)
-    nearest = np.sort(length(sketches[:, None] - sketches), axis=1)[:, 1]
+    nearest = np.sort(norm(sketches[:, None] - sketches), axis=1)[:, 1]
     return np.asarray(nearest < ALIKE * np.quantile(nearest, 0.6))
 
 

@@ -33,8 +33,8 @@ class Resemblance:
         self, rows: np.ndarray, peers: np.ndarray, patterns: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Cosines in which like peers count once: whole, and less the columns of `patterns`."""
-        strengths, turns = np.linalg.eigh(self.gram[np.ix_(peers, peers)])
-        whitening = (turns / np.sqrt(np.maximum(strengths, 0) + RIDGE)) @ turns.T
+        eigenvalues, eigenvectors = np.linalg.eigh(self.gram[np.ix_(peers, peers)])
+        whitening = (eigenvectors / np.sqrt(np.maximum(eigenvalues, 0) + RIDGE)) @ eigenvectors.T
         basis = np.linalg.qr(whitening @ patterns).Q
         whole = self.cosines[np.ix_(rows, peers)] @ whitening
         return whole, whole - (whole @ basis) @ basis.T

@@ -1,4 +1,4 @@
-"""Replies that come stacked, as a simulation's workers train them. None is serialised or copied."""
+"""Screening and averaging replies that come stacked. None is serialised or copied."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,29 +8,14 @@ from itertools import starmap
 
 import numpy as np
 
+from flwr_freerider.client.node import Stack
 from flwr_freerider.detection.batches import serial_blas
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.screening.aggregation import Aggregator
-from flwr_freerider.screening.sent import Mark
+from flwr_freerider.screening.reasons import Problem, Remark, quoted
+from flwr_freerider.screening.screen import Screen
 from flwr_freerider.screening.stages import Decision, Received, kept, shares
-from flwr_freerider.screening.traces import without
-
-
-@dataclass(frozen=True, eq=False)
-class Stack:
-    """Several nodes' replies. Every array has a row for each node."""
-
-    nodes: list[int]
-    weights: Weights
-    metrics: dict[str, np.ndarray]
-    reports: list[np.ndarray] = field(default_factory=list)  # for WEF-Defense, if it asked
-
-    def received(self, count_key: str) -> Iterator[Received]:
-        """Each row as the screen takes it, with read-only views of the stack."""
-        arrays = {key: np.broadcast_to(array, array.shape) for key, array in self.weights.items()}
-        counts = self.metrics[count_key].tolist()
-        for row, (node, count) in enumerate(zip(self.nodes, counts, strict=True)):
-            yield Received((self, row), node, {k: a[row, ...] for k, a in arrays.items()}, count)
+from flwr_freerider.task.orders import COUNT
 
 
 @dataclass(frozen=True)
@@ -39,11 +24,28 @@ class Average:
     metrics: dict[str, float] = field(default_factory=dict)
 
 
-def averager() -> Aggregator[Average]:
-    """FedAvg, for replies that `Stack.received` has made."""
-    return Aggregator(
-        "train", _average, lambda mean: mean.weights, needs_like_replies=False, unmark=_unmarked
-    )
+def screened_average(
+    screen: Screen, stacks: list[Stack], errors: dict[int, str]
+) -> tuple[Weights, dict[str, float]]:
+    """FedAvg behind the screen: the next model, if the round gives one, and the round's metrics."""
+    replies = [reply for stack in stacks for reply in _received(stack)]
+    replies += [
+        Received(None, node, error=Remark(Problem.ERROR, detail=quoted(reason)))
+        for node, reason in errors.items()
+    ]
+    replies.sort(key=lambda reply: reply.node_id)
+    strategy = Aggregator("train", _average, lambda mean: mean.weights)
+    result, counts = screen.train(replies, strategy)
+    mean = result or Average()
+    return mean.weights, {name: v for name, v in mean.metrics.items() if name != COUNT} | counts
+
+
+def _received(stack: Stack) -> Iterator[Received]:
+    """Each row as the screen takes it, with read-only views of the stack."""
+    arrays = {key: np.broadcast_to(array, array.shape) for key, array in stack.weights.items()}
+    counts = stack.metrics[COUNT].tolist()
+    for row, (node, count) in enumerate(zip(stack.nodes, counts, strict=True)):
+        yield Received((stack, row), node, {k: a[row, ...] for k, a in arrays.items()}, count)
 
 
 @serial_blas()
@@ -78,7 +80,7 @@ def _part(stack: Stack, shares: dict[int, float]) -> Average:
 def _mended_part(decision: Decision, share: float) -> Average:
     stack, row = decision.read.reply.source
     part = _part(stack, {row: share})
-    mended = {key: make() * share for key, (_, make) in decision.replacements.items()}
+    mended = {key: array * share for key, array in decision.replacements.items()}
     return replace(part, weights=part.weights | mended)
 
 
@@ -92,8 +94,3 @@ def _sum(total: Average, part: Average) -> Average:
         {key: np.asarray(total.weights.get(key, 0) + one) for key, one in part.weights.items()},
         {key: total.metrics.get(key, 0) + one for key, one in part.metrics.items()},
     )
-
-
-def _unmarked(mean: Average, marks: dict[str, Mark]) -> Average:
-    arrays = {k: without(mark, mean.weights[k], mean.weights[k].dtype) for k, mark in marks.items()}
-    return replace(mean, weights=mean.weights | arrays)

@@ -4,21 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from flwr_freerider.client.plain import moved
 from flwr_freerider.detection.base import MIN_ROUNDS_FOR_VERDICT, Case, Detector, Finding, Update
 from flwr_freerider.detection.weights import weight_matrices
 
-REPORT = "weight-frequencies"  # its name in orders and in replies
 WIDEST_MATRIX = 1024  # weights kept for each client
-
-
-def moved(change: np.ndarray) -> np.ndarray:
-    """One local epoch's part of the WEF matrix: the weights that changed by more than the mean.
-
-    >>> moved(np.array([[0.1, -0.5], [0.0, 0.2]])).tolist()
-    [[False, True], [False, False]]
-    """
-    size = np.abs(change)
-    return np.asarray(size > size.mean(axis=(-2, -1), keepdims=True))
 
 
 class WefDefense(Detector):

@@ -1,0 +1,162 @@
+"""Is the update made of the global steps alone?
+
+Take the model and its last steps out of an update. Training leaves a residual, whatever momentum
+is added to it, and a replay leaves only rounding error. Replay under noise leaves noise, which is
+for the check `unstructured` to find.
+
+An honest update can lie among the steps too, but only if the client's own work has put it there:
+when it holds nearly all of the data, or when the server adopts its reply. Such a client is a source
+of the steps, and that shows when a step takes up an update that was new at its time.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flwr_freerider.detection.checks.base import BuiltInCheck, Found, recall
+from flwr_freerider.detection.evidence import Abstain, Source, Strike
+from flwr_freerider.detection.geometry import (
+    norm,
+    orthonormal,
+    project_out,
+    ratio,
+    rows_of,
+    spread_evenly,
+    unit,
+)
+from flwr_freerider.detection.layer import Layer
+from flwr_freerider.detection.reasons import BlindSpot, Sign
+from flwr_freerider.detection.round import SKETCH, Round
+from flwr_freerider.detection.weights import as_matrix
+from flwr_freerider.state import Saved
+
+# Residuals, as shares of their updates' norms
+WITNESS, WORTH_FOLLOWING = 0.01, 0.1
+TAKEN_UP = 5  # a residual has shrunk this many times, once the steps hold its update
+LARGEST_COPY = 50  # in its peers' updates. Beside a larger step, training could pass for rounding
+SAME_DIRECTION = 1e-3  # as a distance
+SAMPLED_LAYERS, SAMPLED_WEIGHTS = 8, 96
+
+
+@dataclass
+class Originality:
+    """What one client has brought that the steps did not hold."""
+
+    sample: np.ndarray = field(default_factory=lambda: np.empty(0))  # of its last new update
+    novelty: float = 0.0  # of that sample, in its own round
+    is_source: bool = False
+    has_own_rows: bool = False  # it has sent rows that were no mix of a step's
+    sketch: np.ndarray = field(default_factory=lambda: np.zeros(SKETCH))  # of its last update
+    version: int = 0  # of the last model that it was sent
+
+
+class Replay(BuiltInCheck):
+    name = "replay"
+    _clients: Saved[dict[int, Originality]]
+
+    def __init__(self) -> None:
+        self._clients = {}
+
+    def examine(self, round: Round) -> Found:
+        if not (round.fresh.any() and round.moving_layers):
+            yield Abstain(BlindSpot.NO_CHANGE, routine=True)
+            return
+        clients, versions = recall(round.nodes, self._clients, Originality), round.history.versions
+        sources = _find_sources(round, clients)
+        yield from ((row, Source()) for row in rows_of(sources))
+        if len(versions) < 2:
+            yield Abstain(BlindSpot.NO_STEP, routine=True)
+        else:
+            yield from _replays(round, clients, round.fresh & ~sources)
+        for client, sketch in zip(clients, round.sketch, strict=True):
+            client.sketch, client.version = sketch.copy(), versions[-1].number if versions else 0
+
+    def forget(self, node_id: int) -> None:
+        self._clients.pop(node_id, None)
+
+
+def _replays(round: Round, clients: list[Originality], among: np.ndarray) -> Found:
+    blended, remixed = _blended(round), _remixed(round, clients)
+    witnesses = round.fresh & ~blended & ~remixed & (round.novelty > WITNESS)
+    if not round.are_enough(witnesses):
+        return
+    # A replay changes as the steps do. A hinge loss gives one update again until it is taken up.
+    changed = norm(round.sketch - [client.sketch for client in clients]) > SAME_DIRECTION
+    modest = round.norm < LARGEST_COPY * np.quantile(round.norm[witnesses], 0.25)
+    for row in rows_of(among & (blended | remixed) & changed & modest):
+        yield row, Strike(Sign.BLEND if blended[row] else Sign.REMIX)
+
+
+def _blended(round: Round) -> np.ndarray:
+    """Whether each update leaves only rounding error, in every layer that it changes."""
+    found: np.ndarray = round.fresh & (round.novelty < WITNESS)
+    if not found.any():
+        return found
+    blends = {layer: layer.explained_by(span) for layer, span in round.spans.items()}
+    found &= round.in_any_layer([blends[layer] & ~round.stale[layer] for layer in blends])
+    found &= round.in_every_layer([blends[layer] | round.stale[layer] for layer in blends])
+    return found
+
+
+def _remixed(round: Round, clients: list[Originality]) -> np.ndarray:
+    """Whether each update's rows are mixes of a step's rows, as a truncated SVD's are.
+
+    Late in a run, a few hard examples can make honest rows so. This therefore holds only for a
+    client that has never sent any others. It takes a layer whose shorter side is wholly probed.
+    """
+    model, found = round.updates[0].sent, np.zeros(len(round), bool)
+    layers = [
+        layer
+        for layer in round.moving_layers
+        if 1 < min(as_matrix(model[layer.key]).shape) == layer.shape[0] <= layer.shape[1] / 2
+    ]
+    if not layers or len(round.moving_layers) < 2:
+        return found
+    layer = max(layers, key=lambda layer: layer.weights)
+    residuals = _row_residuals(round, layer, {client.version for client in clients})
+    moved = round.fresh & ~round.stale[layer]
+    found = moved & (residuals <= np.minimum(layer.rounding, 0.002))
+    original = moved & (residuals > WITNESS)
+    for row in rows_of(original):
+        clients[row].has_own_rows = True
+    found &= [not client.has_own_rows for client in clients]
+    return np.asarray(found & round.are_enough(original))
+
+
+def _row_residuals(round: Round, layer: Layer, last_sent: set[int]) -> np.ndarray:
+    """The share of each update's rows that lies outside those of the step that fits it best.
+
+    A client's step starts at the model before this one, or at the last one that it was sent.
+    """
+    *earlier, latest = round.history.versions
+    starts = [old for old in earlier if old is earlier[-1] or old.number in last_sent]
+    mix = np.cos(np.arange(layer.shape[0], dtype=np.float32))  # one mix of the rows stands for all
+    rows = unit(mix @ layer.unit.reshape(-1, *layer.shape))
+    steps = [(latest.blocks[layer.key] - old.blocks[layer.key]).astype(float) for old in starts]
+    bases = [np.linalg.qr(step.reshape(layer.shape).T).Q.T for step in steps]
+    return np.asarray(np.min([norm(project_out(rows, basis)) for basis in bases], axis=0))
+
+
+def _find_sources(round: Round, clients: list[Originality]) -> np.ndarray:
+    """Whether the steps have ever taken up an update of each client's that was new at its time."""
+    layers = spread_evenly(np.array(round.layers), SAMPLED_LAYERS).tolist()
+    places = [spread_evenly(np.arange(layer.weights), SAMPLED_WEIGHTS) for layer in layers]
+    spans = [
+        orthonormal([one[at] for one in round.known_directions(layer)])
+        for layer, at in zip(layers, places, strict=True)
+    ]
+
+    def novelty(samples: np.ndarray) -> np.ndarray:
+        parts = np.hsplit(samples, np.cumsum([len(at) for at in places[:-1]], dtype=int))
+        return ratio(norm(np.hstack(list(map(project_out, parts, spans)))), norm(samples), 1)
+
+    samples = unit(round.sample_at(zip(layers, places, strict=True)))
+    blank = np.zeros(samples.shape[1])
+    earlier = [client.sample if client.sample.shape == blank.shape else blank for client in clients]
+    taken_up = TAKEN_UP * novelty(np.array(earlier, np.float32)) < [c.novelty for c in clients]
+    for row in rows_of(taken_up):
+        clients[row].is_source = True
+    novelties = novelty(samples)
+    for row in rows_of(round.fresh & (novelties > WORTH_FOLLOWING)):
+        clients[row].sample, clients[row].novelty = samples[row].astype(np.float16), novelties[row]
+    return np.array([client.is_source for client in clients])
