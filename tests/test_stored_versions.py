@@ -1,4 +1,4 @@
-"""What each release stored opens whole: a8db615 wrote fixtures/version1, and 4d62d54 version2."""
+"""What each release stored opens whole. a8db615, 4d62d54 and 52d45d7 wrote versions 1, 2 and 3."""
 
 import json
 import shutil
@@ -28,19 +28,17 @@ def test_guard_state_keeps_its_verdicts_ledger_and_names(tmp_path):
     first.save(tmp_path / "new.npz")
     second.restore(tmp_path / "new.npz")
     for report in (first.report, second.report):
-        assert report.verdicts[node(0)].startswith("Flagged in 4 of its 4 rounds (1–4).")
-        assert report.standings == {node(n): "undecided" if n else "convicted" for n in range(6)}
+        assert report.standings == {node(n): "undecided" if n else "idle" for n in range(6)}
+        assert sum(entry.convicted for entry in report.entries()) == 2
         assert report.names == {node(0): "Clinic A"} and len(list(report.entries())) == 24
 
 
 def test_its_evidence_counts_on():
-    """Node 1 had replayed once and node 2 had two strikes, so one more round convicts each."""
+    """Node 0 had echoed four times and node 2 had two strikes, so one more round names each."""
     guard = restored()
-    mods = [free_rider_mod("constant", partitions=[2])]
+    mods = [free_rider_mod("echo", partitions=[0]), free_rider_mod("constant", partitions=[2])]
     MESSAGE.run(guard, mods=mods, nodes=6, rounds=1)
     assert guard.report.free_riders == {node(0), node(2)} and guard.report.rounds[-1] == 5
-    ledger = dict(guard.screen.state()["tracked"]["detector"]["ledger"]["records"])
-    assert ledger[node(1)]["tests"]["watermark"] >= 3
 
 
 @pytest.mark.parametrize("detector", ["dagmm", "cosine"])
@@ -61,7 +59,8 @@ def test_version_2_keeps_its_convictions_strikes_and_pardons():
     """Node 0 echoed, node 1 replayed, node 2 had two strikes, and node 8 was pardoned."""
     guard = restored(version=2)
     report, ledger = guard.report, list(guard.report.entries())
-    assert report.free_riders == {node(0), node(1)} and report.standings[node(3)] == "idle"
+    assert report.free_riders == {node(0), node(1)}
+    assert [report.standings[node(n)] for n in (0, 1, 3)] == ["idle", "convicted", "idle"]
     assert [pardon.node_id for pardon in report.pardons] == [node(8)] and len(ledger) == 45
     assert report.names == {node(0): "Clinic A"}
     mods = [free_rider_mod("echo", partitions=[0]), free_rider_mod("constant", partitions=[2])]
@@ -74,31 +73,52 @@ def test_version_2_keeps_its_convictions_strikes_and_pardons():
     assert not any("fail" in note for note in report.notes)
 
 
-def test_work_lifts_a_conviction_of_version_2_for_silence_alone():
-    MESSAGE.run(guard := restored(version=2), Torch(mlp(64, 8, 10)), nodes=9, rounds=1)
+def test_version_3_keeps_its_convictions_and_strikes_and_silence_becomes_idle():
+    """Node 0 echoed, node 1 replayed, node 2 had two strikes, and node 3 had stopped."""
+    guard = restored(version=3, action="ban")
+    report, ledger = guard.report, list(guard.report.entries())
+    assert report.free_riders == {node(0), node(1)} and len(ledger) == 48
+    assert [report.standings[node(n)] for n in (0, 1, 3)] == ["idle", "convicted", "idle"]
+    assert "watermark" not in report.checks and "damaged" not in report.verdicts[node(0)]
+    mods = [free_rider_mod("echo", partitions=[0]), free_rider_mod("constant", partitions=[2])]
+    MESSAGE.run(guard, Torch(mlp(64, 8, 10)), mods=mods, nodes=8, rounds=1)
+    assert guard.report.free_riders == {node(0), node(1), node(2)}
+    assert {entry.node_id for entry in guard.report.entries(7)} == set(map(node, range(8))) - {
+        node(1)
+    }
+    assert list(guard.report.entries())[:48] == ledger
+    assert not any("fail" in note for note in guard.report.notes)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_its_first_update_clears_a_client_that_was_convicted_for_silence(version):
+    MESSAGE.run(guard := restored(version=version), Torch(mlp(64, 8, 10)), nodes=9, rounds=1)
     assert guard.report.free_riders == {node(1)}
 
 
-def test_a_drill_of_version_2_goes_on():
-    MESSAGE.run(guard := restored("drill", 2, drill=True), MODELS["few-dozen"], nodes=2, rounds=2)
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_drill_goes_on(version):
+    guard = restored("drill", version, drill=True)
+    MESSAGE.run(guard, MODELS["few-dozen"], nodes=2, rounds=2)
     assert guard.report.drill["constant"].caught_in == 3
     assert not any("failed" in result.reason for result in guard.report.drill.values())
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_run_folder_is_reported_and_resumed(version, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(FIXTURES / f"version{version}", tmp_path / "old"))
     before = json.loads(Path("run/summary.json").read_text())
     assert main(["report", "run"]) == 0
-    assert main(["simulate", "--resume", "run", "--rounds", "6", "--workers", "0"]) == 0
+    assert main(["simulate", "--resume", "run", "--rounds", "7", "--workers", "0"]) == 0
     after = json.loads(Path("run/summary.json").read_text())
-    assert (before["format_version"], after["format_version"], after["rounds"]) == (version, 3, 6)
+    assert (before["format_version"], after["format_version"], after["rounds"]) == (version, 4, 7)
     assert after["free_riders"] == before["free_riders"] == after["true_free_riders"]
-    assert after["history"][:4] == before["history"]
+    assert after["history"][: before["rounds"]] == before["history"]
 
 
-def test_a_trial_of_version_2_is_not_run_again(tmp_path, monkeypatch):
-    folder = shutil.copytree(FIXTURES / "version2" / "batch", tmp_path / "batch")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_trial_is_not_run_again(version, tmp_path, monkeypatch):
+    folder = shutil.copytree(FIXTURES / f"version{version}" / "batch", tmp_path / "batch")
     monkeypatch.delattr(Trial, "run")
     ((_, result),) = Batch(folder, workers=0).run([Trial(RunConfig(clients=3, rounds=3))])
-    assert (result["format_version"], result["honest"]) == (2, 2)
+    assert (result["format_version"], result["honest"]) == (version, 2)

@@ -20,6 +20,8 @@ def chance_of(z: float) -> float:
 
 def chi_squared_z(terms: np.ndarray) -> float:
     """The sum of these squares of standard normals, as a z, by Wilson and Hilferty."""
+    if not len(terms):
+        return 0.0
     variance = 2 / (9 * len(terms))
     return float((np.cbrt(terms.mean()) - 1 + variance) / math.sqrt(variance))
 

@@ -18,14 +18,25 @@ GRACE = 10  # rounds after it was last working
 
 @dataclass
 class WorkRecord:
-    """The sums fade, and weigh each round by its precision."""
+    """Sums over a client's rounds, which fade, and which weigh each round by its precision.
+
+    Attributes:
+        rounds: In how many it was scored.
+        weight: The sum of those rounds' weights.
+        own: The sum of its scores.
+        usual: The sum of its peers' median scores.
+        variance: What `own` would have without training.
+        worked: The latest of its rounds in which it was working.
+        is_twin: Its latest update was also another client's.
+        alignment: The sum of its z-scores for lining up with its peers, where that was measured.
+    """
 
     rounds: int = 0
     weight: float = 0.0
     own: float = 0.0
     usual: float = 0.0
     variance: float = 0.0
-    worked: int = -GRACE  # the latest of its rounds in which it was working
+    worked: int = -GRACE
     is_twin: bool = False
     alignment: float = 0.0
     alignment_variance: float = 0.0
@@ -64,17 +75,22 @@ class WorkRecord:
         return reasons.WORKING if self.standing == Standing.WORKING else ""
 
     def _weighed(self, peers: int) -> Standing:
-        sure = SURE * math.sqrt(self.variance)
-        if self.standing == Standing.WORKING and self.own > STILL_WORKING * max(self.usual, sure):
+        """A standing is harder to gain than to keep, so that it does not flicker."""
+        by_chance = SURE * math.sqrt(self.variance)  # the most that no training would score
+        if self.standing == Standing.WORKING and self.own > STILL_WORKING * max(
+            self.usual, by_chance
+        ):
             return Standing.WORKING
-        if self.rounds >= FEWEST_ROUNDS and self.own > max(WORKING * self.usual, sure):
+        if self.rounds >= FEWEST_ROUNDS and self.own > max(WORKING * self.usual, by_chance):
             return Standing.WORKING
         if self.is_aligned:
             return Standing.UNDECIDED
-        # The peers must show their work, and the client surely less.
-        shown = self.usual > max(sure, WEAKEST_PEERS * self.weight, self.own + 0.8 * sure)
-        due = self.rounds >= max(PATIENCE, self.worked + GRACE) and peers >= FEWEST_PEERS
-        if due and shown and self.own < UNPROVEN * self.usual:
+        is_due = self.rounds >= max(PATIENCE, self.worked + GRACE) and peers >= FEWEST_PEERS
+        peers_work = self.usual > max(by_chance, WEAKEST_PEERS * self.weight)
+        is_far_below = self.own < min(UNPROVEN * self.usual, self.usual - 0.8 * by_chance)
+        is_still_low = self.usual > by_chance / 2 and self.own < STILL_WORKING * self.usual
+        if (is_due and peers_work and is_far_below) or (
+            self.standing == Standing.UNPROVEN and is_still_low
+        ):
             return Standing.UNPROVEN
-        low = self.usual > sure / 2 and self.own < STILL_WORKING * self.usual
-        return self.standing if low and self.standing == Standing.UNPROVEN else Standing.UNDECIDED
+        return Standing.UNDECIDED

@@ -11,7 +11,7 @@ from flwr_freerider.report.entry import Phase
 from flwr_freerider.screening import mending
 from flwr_freerider.screening.codec import Returned, readable
 from flwr_freerider.screening.options import Options
-from flwr_freerider.screening.privacy import Privacy
+from flwr_freerider.screening.privacy import Privacy, with_echoes_nudged
 from flwr_freerider.screening.reasons import LostRound, Problem, what_was_withheld
 from flwr_freerider.screening.stages import Decision, kept
 
@@ -67,6 +67,7 @@ def aggregate(
     left_out = sum(decision.is_left_out for decision in decisions)
     if left_out and not kept(decisions):
         return LostRound.NOTHING_USABLE
+    decisions = with_echoes_nudged(decisions) if strategy.privacy else decisions
     privacy = None if is_monitoring and not (left_out or banned) else strategy.privacy
     if privacy:
         offer = privacy.with_stand_ins(kept(decisions), asked=len(decisions) + banned)

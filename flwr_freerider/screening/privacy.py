@@ -47,8 +47,7 @@ class Privacy:
         # With the largest count, no client's share can exceed the largest that it would have had.
         heaviest = max(usable, key=lambda d: 0 if d.count is UNWEIGHTED else d.count)
         stand_in = replace(heaviest.replacing(_least_update(heaviest, model)), is_stand_in=True)
-        nudged = [d.replacing(_least_update(d, model)) if _is_echo(d, model) else d for d in usable]
-        return nudged + [stand_in] * absent
+        return usable + [stand_in] * absent
 
     @contextmanager
     def unsteered(self, offer: list[Decision]) -> Iterator[None]:
@@ -72,6 +71,17 @@ class Privacy:
             self.wrapper.clip_norm_lr = rate
 
 
+def with_echoes_nudged(decisions: list[Decision]) -> list[Decision]:
+    """An echo that is kept would make Flower's clipping divide by zero."""
+
+    def nudged(decision: Decision) -> Decision:
+        arrays, model = decision.read.arrays, decision.read.sent.arrays
+        is_echo = all(np.array_equal(array, model.get(key, ())) for key, array in arrays.items())
+        return decision.replacing(_least_update(decision, model)) if is_echo else decision
+
+    return [nudged(decision) if decision.is_kept else decision for decision in decisions]
+
+
 def mean_metrics(records: Sequence[Mapping[str, Any]], weights: np.ndarray) -> dict[str, Any]:
     """A stand-in's metrics, which leave the weighted means of the real replies' as they are."""
     metrics: dict[str, Any] = {}
@@ -85,12 +95,8 @@ def mean_metrics(records: Sequence[Mapping[str, Any]], weights: np.ndarray) -> d
     return metrics | {key: 0 for key in CLIPPING_BITS if key in metrics}
 
 
-def _is_echo(decision: Decision, model: Weights) -> bool:
-    return all(np.array_equal(array, model[key]) for key, array in decision.read.arrays.items())
-
-
 def _least_update(like: Decision, model: Weights) -> Weights:
-    """Flower's clipping divides by the update's norm, so one weight moves by the least it can."""
+    """The model with one weight moved by the least it can, so that the update has a norm."""
     arrays = {key: model[key] for key in like.read.arrays}
     for key in weight_matrices(arrays)[-1:]:
         array = arrays[key] = arrays[key].copy()

@@ -67,22 +67,19 @@ def command(*arguments):
     options.pop("command")(**options)
 
 
-def test_it_names_the_rider_accuses_nobody_else_and_says_what_it_could_not_check(stored):
+def test_it_names_the_riders_and_nobody_else(stored):
     report = audit(str(stored))
     standings = {report.names[node]: standing for node, standing in report.standings.items()}
-    assert [report.names[node] for node in report.free_riders] == ["Zürich"]
-    assert standings["replayer"] == "unproven"
+    assert {report.names[node] for node in report.free_riders} == {"Zürich", "replayer"}
     assert sum(standings[name] == "working" for name in HONEST) > len(HONEST) / 2
     assert report.rounds == list(range(1, ROUNDS + 1))
-    assert report.checks["watermark"].ran == 0
-    assert any("Stored rounds have no watermark" in note for note in report.notes)
     assert flwr_freerider.audit is audit
 
 
 def test_the_command_writes_the_report(short, capsys):
     command(short, "--out", short / "out", "--drill")
     shown = capsys.readouterr().out
-    assert "Zürich" in shown and "no watermark" in shown and "could not play 6 others" in shown
+    assert "Zürich" in shown and "could not play 6 others" in shown
     assert "audit of stored rounds" in (short / "out/report.html").read_text("utf-8")
     assert (short / "out/ledger.csv").read_text("utf-8-sig").count("\n") == 1 + 2 * 8
 

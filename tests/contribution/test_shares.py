@@ -91,7 +91,7 @@ def test_one_number_gives_the_same_shares_with_no_interval():
     + [{"mods": [free_rider_mod(name, partitions=[0])]} for name in ("mimic", "bent", "delta")],
 )
 def test_a_rider_earns_little_and_is_not_working(rider):
-    report = run(**rider, watermark=False)
+    report = run(**rider)
     first, *others = (report.contributions[node(n)].share for n in range(3))
     assert first < min(others) / 4 and report.standings[node(0)] != "working"
     assert [report.standings[node(n)] for n in (1, 2)] == ["working"] * 2

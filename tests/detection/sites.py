@@ -40,7 +40,17 @@ def skipping(skips):
     return lambda model, *when: model if skips(*when) else train(model, *when)
 
 
-def play(client=train, rounds=12, *, initial=None, sites=SITES, mods=(), examples=(), **options):
+def play(
+    client=train,
+    rounds=12,
+    *,
+    initial=None,
+    sites=SITES,
+    mods=(),
+    examples=(),
+    strategy=None,
+    **options,
+):
     app = ClientApp(mods=list(mods))
 
     @app.train()
@@ -52,7 +62,7 @@ def play(client=train, rounds=12, *, initial=None, sites=SITES, mods=(), example
 
     random.seed(0)
     np.random.seed(0)  # Flower draws privacy noise with it
-    guard = FreeRiderGuard(FedAvg(fraction_evaluate=0), **{"seed": 0} | options)
+    guard = FreeRiderGuard(strategy or FedAvg(fraction_evaluate=0), **{"seed": 0} | options)
     guard.start(SimulationGrid(app, sites, workers=0), to_record(initial or network()), rounds)
     assert not [note for note in guard.report.notes if "failed with" in note]
     return guard.report

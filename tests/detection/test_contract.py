@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from flwr_freerider.detection.baselines.wef import WefDefense
 
 from flwr_freerider import Check, Detector, Finding
 from flwr_freerider.detection import DETECTORS, Settings
+from flwr_freerider.experiments.baselines.wef import WefDefense
 from flwr_freerider.testing import check_contract
 from flwr_freerider.testing.federation import RIDERS, TRAINED, ToyFederation
 
@@ -21,12 +21,12 @@ def test_a_built_in_detector_keeps_the_contract(name):
     assert check_contract(lambda: BUILT_IN[name](Settings(seed=3))) is None
 
 
-def test_the_contracts_model_moves_and_goes_out_marked():
+def test_the_contracts_model_moves():
     federation = ToyFederation([TRAINED, *RIDERS])
     for _ in range(3):
         federation.advance()
     history = federation.updates[0].history
-    assert len(history.versions) == 3 and history.versions[-1].marks
+    assert len(history.versions) == 3
     assert all(step.any() for step in history.steps("head.weight"))
 
 

@@ -24,7 +24,6 @@ class ByLayer(Rider):
 
 VARIANTS = {
     "half step": ByLayer(lambda w, step, size, rng: w + step / 2),
-    "signs of the step": ByLayer(lambda w, step, size, rng: w + size * np.sign(step)),
     "shuffled step": ByLayer(lambda w, step, size, rng: w + rng.permuted(step)),
     "shuffled rows": ByLayer(lambda w, step, size, rng: w + rng.permutation(step)),
     "step times noise": ByLayer(lambda w, step, size, rng: w + step * rng.normal(size=w.shape)),
@@ -45,7 +44,7 @@ VARIANTS = {
 @pytest.mark.parametrize("attack", [*UNINFORMED, "cleaned", "shaped"])
 @pytest.mark.parametrize("riders", [1, 7])
 def test_riders_are_named_even_as_a_majority(attack, riders):
-    rounds = 6 if attack == "echo" else 5 if attack in UNINFORMED else 8
+    rounds = 5 if attack in UNINFORMED else 8
     federation = federate(attack=attack, free_riders=riders, partition="dirichlet", rounds=rounds)
     assert named_exactly(federation)
     assert not honest_flags(federation)
@@ -54,9 +53,15 @@ def test_riders_are_named_even_as_a_majority(attack, riders):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_kinds_of_attack_are_caught_whatever_their_form(variant, monkeypatch):
     monkeypatch.setitem(ATTACKS, "variant", VARIANTS[variant])
-    # The marks count against an update with structure only once its sender is unproven.
-    rounds = 12 if variant == "signs of the step" else 8
-    assert named_exactly(federate(attack="variant", free_riders=3, rounds=rounds))
+    assert named_exactly(federate(attack="variant", free_riders=3, rounds=8))
+
+
+def test_the_signs_of_the_step_show_no_work(monkeypatch):
+    signs = ByLayer(lambda w, step, size, rng: w + size * np.sign(step))
+    monkeypatch.setitem(ATTACKS, "variant", signs)
+    federation = federate(attack="variant", free_riders=3, rounds=12)
+    standings = federation.guard.report.standings
+    assert {standings[node] for node in federation.true_riders} <= {"unproven", "convicted"}
 
 
 @pytest.mark.parametrize(
@@ -68,12 +73,11 @@ def test_late_intermittent_sampled_and_colluding_riders_are_named(habit, tmp_pat
     attack = ",".join(UNINFORMED)
     options = {"clients": 20, "free_riders": 9, "rounds": 14, "pool": tmp_path, **habit}
     federation = federate(attack=attack, **options)
-    standings = federation.guard.report.standings
-    free = {
-        attack for node, attack in federation.true_riders.items() if standings[node] != "convicted"
-    }
-    # One that trains now and then, and otherwise returns the model, looks like early stopping.
-    assert free <= ({"echo", "exponential"} if "attack_rate" in habit else set())
+    named = federation.guard.report.free_riders
+    free = {attack for node, attack in federation.true_riders.items() if node not in named}
+    # One that has trained, and otherwise returns the model, looks like early stopping.
+    has_trained = habit.keys() & {"attack_rate", "attack_start"}
+    assert free <= ({"echo", "exponential"} if has_trained else set())
     assert federation.guard.report.free_riders <= federation.true_riders.keys()
 
 
@@ -123,11 +127,5 @@ def test_a_smaller_tolerated_chance_asks_for_more_evidence():
 def test_a_verdict_says_what_when_and_how_strongly():
     (verdict,) = federate(attack="delta-noise", attack_start=3).guard.report.verdicts.values()
     words, figures = verdict.split(" Measured: ")
-    assert words.startswith("This client was convicted in round 4. In rounds 3 to")
-    assert "secret marks" in words and "the marks scored" in figures
-
-
-def test_the_watermark_can_be_switched_off():
-    federation = federate(watermark=False)
-    assert named_exactly(federation)
-    assert not any("watermark" in entry.scores for entry in federation.guard.report.entries())
+    assert words.startswith("This client was convicted in round 5. In rounds 3 to")
+    assert "repeated changes of the shared model" in words and "had no structure" in figures

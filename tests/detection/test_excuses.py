@@ -5,27 +5,12 @@ import pytest
 
 from flwr_freerider.detection.reasons import Excuse
 from tests.detection.sites import entries, network, play, skipping, train
-from tests.detection.test_nothing_new import is_damaged
 from tests.detection.test_privacy_noise import adding_noise
 
 
 def noisy(model, site, round, size):
     rng = np.random.default_rng([site, round])
     return {k: v + size * rng.standard_normal(v.shape, np.float32) for k, v in model.items()}
-
-
-def repairing(model, site, round):
-    return train(model, site, round) if site or is_damaged(model) else model
-
-
-def with_momentum():
-    last = {}
-
-    def client(model, site, round):
-        before, last[site], pull = last.get(site, model), model, 0.8 * (site == 0)
-        return {k: v + pull * (model[k] - before[k]) for k, v in train(model, site, round).items()}
-
-    return client
 
 
 def solving(model, site, round):
@@ -72,17 +57,10 @@ def converging(rows, columns):
     ("excuse", "federation"),
     [
         (Excuse.PAUSE, {"client": skipping(lambda site, round: site == 0 and 1 < round < 6)}),
-        (Excuse.ASKED, {"client": repairing}),
-        (Excuse.MOMENTUM, {"client": with_momentum()}),
         (Excuse.SAME_ANSWER, {"client": solving}),
         (
             Excuse.SAME_ANSWER,
-            {
-                "client": solving,
-                "examples": {0: 10**12},
-                "max_count_ratio": None,
-                "watermark": False,
-            },
+            {"client": solving, "examples": {0: 10**12}, "max_count_ratio": None},
         ),
         (Excuse.SAME_ANSWER, {"client": stepping_steadily}),
         (Excuse.SAME_ANSWER, {"client": sending_signs}),

@@ -24,7 +24,7 @@ class Saying(Check):
         (Strike("it is odd"), True, 3),
         (Strike("it is odd", convicts=False), True, None),
         (PValue(1e-300, "it is odd"), True, 2),
-        (PValue(0.005, "it is odd"), False, 5),
+        (PValue(0.005, "it is odd"), False, 4),
         (PValue(0.5, "it is odd"), False, None),
         (Abstain("it is odd", excuse="odd-habit"), False, None),
     ],

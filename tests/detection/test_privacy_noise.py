@@ -55,7 +55,7 @@ def test_loud_noise_is_left_out_and_unproven_unless_the_clients_are_known_to_add
 def test_replay_is_still_caught_among_noisy_clients():
     riders = [free_rider_mod("delta", partitions=[0]), free_rider_mod("echo", partitions=[1])]
     report = play(adding_noise(10, range(SITES)), 6, mods=riders, noisy_clients=True)
-    assert [standing == "convicted" for standing in standings(report)] == [1, 1] + [0] * 6
+    assert standings(report)[:2] == ["convicted", "idle"] and len(report.free_riders) == 2
 
 
 @SOME_OR_ALL
@@ -121,3 +121,22 @@ def test_clients_that_add_both_momentum_and_loud_noise_are_not_convicted():
         return {k: v + pull * (model[k] - before[k]) for k, v in noisy(model, site, round).items()}
 
     assert not play(client, 20).free_riders
+
+
+def test_an_update_of_a_working_client_is_never_left_out_for_looking_like_noise():
+    noisy = adding_noise(50, [0])
+    report = play(
+        lambda model, site, round: (noisy if round == 7 else train)(model, site, round), 7
+    )
+    last = entries(report, 0)[-1]
+    assert (last.standing, last.status, last.excuse) == ("working", "kept", "trained-before")
+
+
+def test_weights_that_a_mask_sets_to_zero_are_no_noise():
+    def client(model, site, round):
+        rng = np.random.default_rng([site, round])
+        masks = {key: rng.random(v.shape) < (0.5 if site == 0 else 1) for key, v in model.items()}
+        trained = train({key: v * masks[key] for key, v in model.items()}, site, round)
+        return {key: value * masks[key] for key, value in trained.items()}
+
+    assert {entry.status for entry in play(client, 4).entries()} == {"kept"}

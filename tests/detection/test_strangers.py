@@ -15,7 +15,7 @@ LOGISTIC, _, MLP = small_models.MODELS
 @pytest.mark.parametrize(
     ("family", "project"),
     [
-        # Honest updates that are all but white, and marks that half precision makes all lean on
+        # Honest updates that are all but noise
         (scikit.Perceptron, Project.draw(106, crowd=False)),
         (scikit.Perceptron, Project.draw(606, crowd=False)),
         (pytorch.BagOfWords, Project.draw(814, crowd=False)),

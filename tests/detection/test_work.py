@@ -41,8 +41,8 @@ def test_unproven_is_no_accusation_until_work_is_required():
 
 
 def test_an_idle_client_breaks_that_contract_only_while_it_is_idle():
-    report = play(skipping(lambda site, round: (site, round) == (0, 4)), 6, require_work=True)
-    assert [entry.convicted for entry in entries(report, 0)] == [0, 0, 0, 1, 0, 0]
+    report = play(skipping(lambda site, round: site == 0 and 1 < round < 7), 7, require_work=True)
+    assert [entry.convicted for entry in entries(report, 0)] == [0, 0, 0, 0, 0, 1, 0]
 
 
 def test_requiring_work_needs_the_detector_that_measures_it():
@@ -135,3 +135,28 @@ def test_a_part_of_the_model_is_unproven_only_if_it_holds_no_training(sends, tra
     report = play(client)
     assert (standings(report)[0] in ("unproven", "convicted")) != trains
     assert not (trains and any(entry.flagged for entry in report.entries()))
+
+
+def test_a_part_of_the_global_step_is_no_training():
+    last = {}
+
+    def client(model, site, round):
+        before, last[site] = last.get(site, model), model
+        if site:
+            return train(model, site, round)
+        ahead = {key: 2 * value - before[key] for key, value in model.items()}
+        return a_few_weights(model, ahead, np.random.default_rng(round))
+
+    assert standings(play(client))[0] in ("unproven", "convicted")
+
+
+@pytest.mark.parametrize("pace", [0.03, 0.1, 0.3, 1])
+def test_a_late_joiner_is_not_unproven_for_being_new(pace):
+    """All take the same batches in every round, so the steps soon hold the newcomer's update."""
+
+    def client(model, site, round):
+        if site == 0 and round < 6:
+            return model
+        return {k: model[k] + pace * (v - model[k]) for k, v in train(model, site, 0).items()}
+
+    assert "unproven" not in {entry.standing for entry in entries(play(client, 20), 0)}

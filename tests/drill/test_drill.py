@@ -88,13 +88,13 @@ def test_it_survives_restarts(drilled, tmp_path):
 def test_it_can_start_from_a_state_that_was_saved_without_it(tmp_path):
     LEGACY.run(guard := LEGACY.guard(LEGACY.strategy()), rounds=1)
     guard.save(tmp_path / "guard.npz")
-    guard = LEGACY.guard(LEGACY.strategy(), drill=True, watermark=False)
+    guard = LEGACY.guard(LEGACY.strategy(), drill=True)
     guard.restore(tmp_path / "guard.npz")
     LEGACY.run(guard, rounds=3)
     assert guard.report.drill["constant"].caught_in == 4
-    replay = guard.report.drill["delta-noise"]
-    assert replay.outcome == "not caught here"
-    assert "watermark (the model goes out with no watermark)" in replay.reason
+    assert guard.report.drill["delta"].caught_in == 4
+    mimic = guard.report.drill["mimic"]
+    assert mimic.outcome == "not caught here" and "work (evidence of work needs" in mimic.reason
 
 
 def test_its_cost_is_bounded_in_clients_and_rounds(monkeypatch):

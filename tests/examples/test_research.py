@@ -94,7 +94,7 @@ def test_a_check_joins_the_default_ones(folder):
     flags = f"--detector {CHECK} --require-work --rounds 3 --workers 0 --out run"
     assert main(["simulate", *flags.split()]) == 0
     summary = json.loads((folder / "run" / "summary.json").read_text())
-    assert {"Unbalanced", "watermark"} <= summary["checks"].keys() and summary["f1"] == 1
+    assert {"Unbalanced", "replay"} <= summary["checks"].keys() and summary["f1"] == 1
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,8 @@ def test_moon_refuses_an_unknown_device(tmp_path, capsys):
 @pytest.mark.parametrize("attacks", ["--attack delta-noise", pytest.param("", marks=EXHAUSTIVE)])
 def test_the_comparison_shows_what_the_default_adds(data_dir, tmp_path, attacks):
     page = quick(f"compare --detector default dagmm --ablations {attacks}", data_dir, tmp_path)
-    assert "| Attack | default | dagmm | default without watermark |" in page
-    assert re.search(r"delta-noise \| 100 \[\d+–100] \| 0 \[0–\d+] \| 0 ", page)
+    assert "| Attack | default | dagmm | default without replay |" in page
+    assert re.search(r"delta-noise \| 100 \[\d+–100] \| 0 \[0–\d+] \| 100 ", page)
 
 
 def test_estimates_pool_trials_and_give_silence_no_credit():

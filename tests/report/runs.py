@@ -42,7 +42,7 @@ def simulation(clients: int = 10, rounds: int = 6) -> RunView:
             scores = {
                 "evidence": min(1.0, round / 3) if suspect else 0.0,
                 "coherence": rng.randrange(10**5) / 10**5,
-                "watermark": rng.randrange(-30000, 30000) / 10**4,
+                "replay": rng.randrange(-30000, 30000) / 10**4,
                 "energy": rng.randrange(10**4, 10**5) / (100 if suspect else 10**4),
                 "threshold": 19.0,
             }
@@ -64,7 +64,7 @@ def simulation(clients: int = 10, rounds: int = 6) -> RunView:
 def consortium() -> RunView:
     """A real federation with a client of each standing, named after it, and no known truth."""
     nodes = {standing: node(index) for index, standing in enumerate(Standing)}
-    work = {"work": 0.712, "work-error": 0.05, "watermark": -0.0}
+    work = {"work": 0.712, "work-error": 0.05, "replay": -0.0}
     return view_of(
         *(Entry(1, one, "train", "kept", standing="undecided") for one in nodes.values()),
         Entry(2, nodes["working"], "train", "kept", scores=work, standing="working"),
@@ -74,7 +74,7 @@ def consortium() -> RunView:
         standings={one: standing for standing, one in nodes.items()},
         reasons={nodes[s]: f"It is {s}." for s in ("working", "idle", "unproven", "unjudged")},
         work={nodes["working"]: WorkScore(0.712, 0.05), nodes["unproven"]: WorkScore(-1e-4, 0.04)},
-        checks={"noise": CheckTally(2), "watermark": CheckTally(0, 2, "the model is too small")},
+        checks={"noise": CheckTally(2), "replay": CheckTally(0, 2, "the model is too small")},
         drill={
             "echo": DrillResult("It echoed.", 2, Standing.CONVICTED, 2),
             "lazy": DrillResult("It needs data."),

@@ -63,7 +63,7 @@ def test_the_top_counts_the_standings_and_the_checks_are_explained(show):
         f"1 {standing}" for standing in Standing
     ]
     assert page.text("#checks tbody").startswith(
-        "noise In 2 of 2 rounds watermark In 0 of 2 rounds It last abstained because the model is "
+        "noise In 2 of 2 rounds replay In 0 of 2 rounds It last abstained because the model is "
         "too small. The shared model's last change sent back as new work"
     )
     assert page.each("#doubtful td:last-child") == [
@@ -103,7 +103,7 @@ def test_good_news_has_the_blind_spots_beside_it(show):
     assert page.text("#overview h1").startswith("Nobody is accused, and 1 of 6")
     assert "caught 1 of the 2 attacks that it played" in page.text("#drilled")
     assert "could not play 1 attack," in page.text("#drilled")
-    assert "watermark check could not tell in 2 of 2 rounds" in page.text("#blind-spots")
+    assert "replay check could not tell in 2 of 2 rounds" in page.text("#blind-spots")
     assert "made-up, mislabelled or very little data" in page.text("#blind-spots")
     assert box(page, "#blind-spots")["bottom"] < page.evaluate("innerHeight")
 

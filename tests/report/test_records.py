@@ -38,7 +38,7 @@ def test_the_keyboard_alone_finds_a_client_opens_its_record_and_returns(show):
     assert page.text("#record-work") == "Work score: 0.71 ± 0.05"
     assert page.text("#record-reason") == "It is working."
     assert page.text("#record-lines") == (
-        "Round 1 kept undecided Round 2 kept working 0.71 ± 0.05 watermark 0"
+        "Round 1 kept undecided Round 2 kept working 0.71 ± 0.05 replay 0"
     )
     page.evaluate("history.back()")
     page.wait_until_shown("#overview")

@@ -44,7 +44,7 @@ def test_a_simulation_has_the_truth(rows):
 
 def test_rows_have_the_standing_and_work_and_a_clients_last_has_its_reason(rows):
     header, *body = rows(consortium())
-    columns = ["standing", "standing_reason", "excuse", "watermark", "work", "work-error"]
+    columns = ["standing", "standing_reason", "excuse", "replay", "work", "work-error"]
     assert header[8:] == columns
     assert body[0][8:] == ["undecided", "", "", "", "", ""]
     assert body[-2][8:] == ["working", "It is working.", "", "0.0", "0.712", "0.05"]

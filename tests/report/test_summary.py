@@ -66,14 +66,14 @@ def test_it_stays_short_with_ten_thousand_clients():
         (federation(rounds=7), "8 undecided clients took part in fewer than 10", "more rounds"),
         (federation(clients=5), "takes 6 clients whose updates are used, not 5", "examples"),
         (
-            federation(checks={"work": CheckTally(0, 20, BlindSpot.ONE_LAYER)}),
+            federation(checks={"work": CheckTally(0, 20, "any words", BlindSpot.ONE_LAYER.name)}),
             "takes a model with two layers",
             "examples",
         ),
         (
-            federation(checks={"watermark": CheckTally(0, 20, BlindSpot.NO_WATERMARK)}),
-            "watermark check could not tell in 20 of 20 rounds",
-            "with the watermark on",
+            federation(checks={"copied": CheckTally(0, 19).added(BlindSpot.SHARED_DATA)}),
+            "copied check could not tell in 20 of 20 rounds",
+            "load the same data",
         ),
         (
             federation(checks={}, config={"detector": "cosine"}),
@@ -91,6 +91,12 @@ def test_a_limit_of_this_run_comes_first_with_its_remedy(view, limit, remedy):
 def test_a_remedy_that_was_taken_is_not_offered():
     spots = blind_spots(federation(clients=3, contributions={0: Contribution(1.0)}))
     assert "examples" not in " ".join(spots)
+
+
+def test_a_rider_that_is_named_for_silence_is_caught_and_not_convicted():
+    view = federation(verdicts={0: "Nothing."}, standings={0: "idle"}, attacks={0: "echo"})
+    assert "0 convicted, 1 named for silence, 0 unproven and 0 missed" in truth(view)[1]
+    assert "1 idle. Nobody was convicted." in str(view)
 
 
 def test_a_simulation_is_compared_with_its_truth():

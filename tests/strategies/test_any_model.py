@@ -1,11 +1,11 @@
-"""Really trained models of many kinds: no honest client is convicted, and plain riders are."""
+"""Really trained models of many kinds: no honest client is named, and plain riders are."""
 
 import numpy as np
 import pytest
 from flwr.serverapp.strategy import DifferentialPrivacyServerSideFixedClipping, FedAvg
 
 from flwr_freerider import FreeRiderGuard, free_rider_mod
-from tests.strategies.federation import LEGACY, MESSAGE, STRATEGIES, node, same
+from tests.strategies.federation import MESSAGE, STRATEGIES, node, same
 from tests.strategies.models import MODELS
 
 RIDERS = [free_rider_mod("echo", partitions=[0]), free_rider_mod("constant", partitions=[1])]
@@ -15,7 +15,7 @@ def private(**options):
     return DifferentialPrivacyServerSideFixedClipping(FedAvg(**options), 0.02, 1.0, 6)
 
 
-def assert_only_riders_are_convicted(api, strategy, model):
+def assert_only_riders_are_named(api, strategy, model):
     guard = api.guard(strategy, seed=0)
     outcome = api.run(guard, model, mods=RIDERS, nodes=6, rounds=6)
     assert guard.report.free_riders == {node(0), node(1)}
@@ -27,7 +27,7 @@ def assert_only_riders_are_convicted(api, strategy, model):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_on_both_apis(api, name):
     model = MODELS[name]
-    assert_only_riders_are_convicted(api, api.strategy(model=model, fraction_evaluate=0), model)
+    assert_only_riders_are_named(api, api.strategy(model=model, fraction_evaluate=0), model)
 
 
 @pytest.mark.parametrize(
@@ -52,24 +52,15 @@ def test_every_model_on_both_apis(api, name):
 )
 def test_models_under_other_strategies(name, strategy):
     make = (STRATEGIES | {"private": private})[strategy]
-    assert_only_riders_are_convicted(MESSAGE, make(fraction_evaluate=0), MODELS[name])
+    assert_only_riders_are_named(MESSAGE, make(fraction_evaluate=0), MODELS[name])
 
 
 @pytest.mark.parametrize("name", ["batch-norm", "float16"])
 def test_odd_types_are_aggregated_bit_for_bit(api, name):
     model = MODELS[name]
     stock = api.run(api.strategy(model=model), model, nodes=3)
-    guarded = api.run(api.guard(api.strategy(model=model), watermark=False), model, nodes=3)
+    guarded = api.run(api.guard(api.strategy(model=model)), model, nodes=3)
     assert same(stock.arrays, guarded.arrays)
-
-
-def test_a_frozen_backbone_gets_no_marks():
-    model = MODELS["adapters"]
-    guard = LEGACY.guard(LEGACY.strategy(model=model))
-    LEGACY.run(guard, model, nodes=3)
-    names = list(model.initial())
-    marked = {names[int(position)] for position in guard.screen.history.versions[-1].marks}
-    assert marked == {"down.weight", "up.weight"}
 
 
 def test_the_report_says_which_checks_a_tiny_model_is_too_small_for():

@@ -1,6 +1,5 @@
 """Servers that do more than send one model and wait for every reply."""
 
-import numpy as np
 import pytest
 from flwr.app import ConfigRecord, Message, RecordDict
 from flwr.common import (
@@ -18,10 +17,9 @@ from flwr.serverapp.strategy import FedAvg
 
 from flwr_freerider import FreeRiderGuard, LegacyFreeRiderGuard, SimulationGrid, free_rider_mod
 from flwr_freerider.screening.reasons import Note
-from tests.strategies import faults
+from tests.screening import faults
 from tests.strategies.federation import MESSAGE, SOFTMAX, node, only, record, same, weights_of
 from tests.strategies.projects import Proxy, add_noise, descend, network
-from tests.strategies.test_any_strategy import Shifting
 
 ECHO = free_rider_mod("echo", partitions=[0])
 OK = Status(Code.OK, "")
@@ -38,13 +36,6 @@ def play_with_stragglers(strategy, model, mods=()):
         due[number + 2] = replies[:2]
         arrays, _ = strategy.aggregate_train(number, due.get(number, []) + replies[2:])
     return arrays.to_numpy_ndarrays()
-
-
-def test_a_late_reply_loses_the_marks_of_its_own_round():
-    guard = FreeRiderGuard(action="monitor", seed=0)
-    bare, guarded = (play_with_stragglers(strategy, Shifting()) for strategy in (FedAvg(), guard))
-    assert guard.screen.history.versions[-1].marks
-    np.testing.assert_allclose(guarded[0], bare[0], atol=1e-6)
 
 
 def test_a_late_rider_is_named_and_a_late_honest_client_is_kept():
@@ -82,25 +73,6 @@ def test_sub_models_of_different_widths_are_judged_on_what_they_share():
     MESSAGE.run(guard := FreeRiderGuard(Nested(fraction_evaluate=0)), Network(), nodes=6, rounds=5)
     assert guard.report.free_riders == {node(0)}
     assert {e.status for e in guard.report.entries() if e.node_id != node(0)} == {"kept"}
-
-
-def test_a_model_that_is_sent_in_two_records_stays_equal():
-    class Anchored(FedAvg):
-        def configure_train(self, server_round, arrays, config, grid):
-            messages = super().configure_train(server_round, arrays, config, grid)
-            messages[0].content["anchor"] = arrays.copy()
-            return messages
-
-    equal = []
-
-    def compare(message, context, call_next):
-        equal.append(message.content["arrays"] == message.content["anchor"])
-        return call_next(message, context)
-
-    guard = FreeRiderGuard(Anchored(fraction_evaluate=0))
-    MESSAGE.run(guard, mods=[compare, ECHO], rounds=6)
-    assert equal == [True] * 30
-    assert guard.report.free_riders == {node(0)}
 
 
 def test_a_run_that_only_evaluates_gets_no_note():
@@ -148,42 +120,50 @@ def test_tensors_of_a_type_of_their_own():
     assert Note.NO_WEIGHTS in guard.report.notes
 
 
-@pytest.mark.parametrize("error", [KeyError, TypeError])
 @pytest.mark.parametrize("action", ["monitor", "exclude", "ban"])
-def test_a_strategys_error_reaches_the_user_after_good_rounds_and_beside_a_rider(error, action):
-    class Failing(FedAvg):
-        def aggregate_train(self, server_round, replies):
-            if server_round == 5:
-                raise error("typo")
-            return super().aggregate_train(server_round, replies)
+def test_a_strategys_passing_error_reaches_the_user_with_a_note_on_what_was_withheld(api, action):
+    strategy, hook = api.strategy(), "aggregate_train" if api is MESSAGE else "aggregate_fit"
+    aggregate, calls = getattr(strategy, hook), []
 
-    with pytest.raises(error, match="typo"):
-        MESSAGE.run(FreeRiderGuard(Failing(), action=action), mods=[ECHO], rounds=5)
+    def failing_once(server_round, *replies):
+        calls.append(server_round)
+        if calls.count(5) == 1:
+            raise TimeoutError("the upload timed out")
+        return aggregate(server_round, *replies)
+
+    setattr(strategy, hook, failing_once)
+    guard = api.guard(strategy, action=action)
+    with pytest.raises(TimeoutError, match="timed out") as raised:
+        api.run(guard, mods=[free_rider_mod("constant", partitions=[0])], rounds=6)
+    assert calls == guard.report.rounds == [1, 2, 3, 4, 5]
+    notes = "".join(getattr(raised.value, "__notes__", []))
+    assert ("left out 1 of" in notes, "banned 1 client" in notes) == (
+        action == "exclude",
+        action == "ban",
+    )
 
 
-def test_a_strategy_that_needs_every_reply_gets_them_and_the_report_says_so():
-    class Indexing(FedAvg):
-        def aggregate_train(self, server_round, replies):
-            return super().aggregate_train(server_round, [replies[n] for n in range(5)])
+def test_a_subclass_that_leaves_aggregation_to_flower_is_spared_broken_replies():
+    class Chatty(FedAvg):
+        def summary(self):
+            print("hello")
 
-    guard = FreeRiderGuard(Indexing(), watermark=False)
-    rider = free_rider_mod("constant", partitions=[0])
-    bare, guarded = (MESSAGE.run(s, mods=[rider], rounds=4) for s in (Indexing(), guard))
-    assert same(guarded.arrays, bare.arrays)
-    assert guard.report.free_riders == {node(0)}
-    assert Note.NEEDS_ALL in guard.report.notes
+    mods = [only([0, 1], faults.spoiling(faults.IN_ARRAYS["wrong-shape"][0]))]
+    assert (
+        MESSAGE.run(FreeRiderGuard(Chatty()), mods=mods).train_metrics[3]["rejected-replies"] == 2
+    )
 
 
 @pytest.mark.parametrize("count", [0, 10**12])
 def test_monitoring_leaves_counts_as_they_are(api, count):
     mods = [only([0], faults.spoiling(faults.count(count)))]
-    guard = api.guard(api.strategy(), action="monitor", watermark=False)
+    guard = api.guard(api.strategy(), action="monitor")
     assert same(api.run(guard, mods=mods).arrays, api.run(api.strategy(), mods=mods).arrays)
 
 
 def test_a_metric_that_most_agree_on_does_not_get_the_rest_rejected():
     spare = faults.spoiling(faults.HARMLESS["extra-metric"][0])
-    outcome = MESSAGE.run(FreeRiderGuard(watermark=False), mods=[only(range(5), spare)], nodes=8)
+    outcome = MESSAGE.run(FreeRiderGuard(), mods=[only(range(5), spare)], nodes=8)
     assert same(outcome.arrays, MESSAGE.run(FedAvg(), nodes=8).arrays)
 
 
@@ -196,7 +176,7 @@ def test_a_project_may_send_its_own_messages_and_use_the_guard_to_aggregate():
 
 
 def test_a_built_in_detectors_failure_costs_the_judging_and_not_the_run(monkeypatch):
-    guard = FreeRiderGuard(watermark=False)
+    guard = FreeRiderGuard()
     monkeypatch.setattr(guard.screen.tracked.detector, "inspect", lambda *_: 1 / 0)
     assert same(MESSAGE.run(guard).arrays, MESSAGE.run(FedAvg()).arrays)
     assert any("ZeroDivisionError" in note for note in guard.report.notes)

@@ -6,12 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
+from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.client.mod import secaggplus_mod
 from flwr.server.strategy.aggregate import aggregate_krum
 from flwr.server.workflow import SecAggPlusWorkflow
 from flwr.serverapp.strategy import FedAvg, FedXgbBagging, Strategy
-from flwr_freerider.strategies.deferred import DeferredArray
 
 from flwr_freerider import (
     FreeRiderError,
@@ -27,7 +26,6 @@ from tests.strategies.federation import (
     STRATEGIES,
     convict,
     node,
-    only,
     record,
     same,
 )
@@ -61,8 +59,8 @@ EVERY_STRATEGY = [
 
 
 @pytest.mark.parametrize(("api", "make"), EVERY_STRATEGY)
-def test_without_marks_the_aggregate_is_bit_for_bit_the_wrapped_strategys(api, make):
-    stock, guarded = api.run(make()), api.run(api.guard(make(), watermark=False))
+def test_the_aggregate_is_bit_for_bit_the_wrapped_strategys(api, make):
+    stock, guarded = api.run(make()), api.run(api.guard(make()))
     assert same(stock.arrays, guarded.arrays)
     assert stock.losses == guarded.losses
 
@@ -74,44 +72,12 @@ def test_every_strategy_names_its_riders_and_nobody_else(api, make):
     outcome = api.run(guard, mods=mods, nodes=7, rounds=6)
     assert guard.report.free_riders == {node(0), node(1)}
     assert {e.status for e in guard.report.entries() if e.node_id > node(1)} == {"kept"}
-    counts = {"flagged-replies": 2, "rejected-replies": 0, "free-riders": 2}
+    counts = {"flagged-replies": 1, "rejected-replies": 0, "free-riders": 2}
     assert counts.items() <= outcome.train_metrics[6].items()
 
 
-class Shifting:
-    """Adds the same update to whatever it is sent."""
-
-    initial = SOFTMAX.initial
-
-    def fit(self, weights, partition, rng):
-        start = self.initial()
-        end, count = SOFTMAX.fit(start, partition, np.random.default_rng(0))
-        triples = zip(weights.items(), start.values(), end.values(), strict=True)
-        return {key: sent + after - before for (key, sent), before, after in triples}, count
-
-
-def test_the_marks_are_taken_out_before_aggregation(api):
-    guard = api.guard(api.strategy(), action="monitor")
-    stock, guarded = api.run(api.strategy(), Shifting()), api.run(guard, Shifting())
-    assert guard.screen.history.versions[-1].marks
-    np.testing.assert_allclose(guarded.arrays[0], stock.arrays[0], atol=1e-6)
-
-
-def test_evaluation_gets_the_same_marks_as_the_next_training(api):
-    models = []
-
-    def look(message, context, call_next):
-        (arrays,) = message.content.array_records.values()
-        models.append(arrays.to_numpy_ndarrays())
-        return call_next(message, context)
-
-    outcome = api.run(api.guard(api.strategy()), mods=[only([0], look)], rounds=2)
-    assert same(models[1], models[2])
-    assert not same(models[3], outcome.arrays)
-
-
 def test_monitoring_names_the_rider_and_keeps_its_update(api):
-    guard = api.guard(api.strategy(), action="monitor", watermark=False)
+    guard = api.guard(api.strategy(), action="monitor")
     rider = free_rider_mod("constant", partitions=[0])
     stock, guarded = (api.run(s, mods=[rider], rounds=4) for s in (api.strategy(), guard))
     assert guard.report.free_riders == {node(0)}
@@ -124,7 +90,7 @@ def test_custom_record_and_weighting_keys():
         return MESSAGE.run(strategy, grid=SimulationGrid(app, 5, workers=0), rounds=6)
 
     strategy = FedAvg(arrayrecord_key="model", configrecord_key="how", weighted_by_key="rows")
-    assert same(run(strategy).arrays, run(FreeRiderGuard(strategy, watermark=False)).arrays)
+    assert same(run(strategy).arrays, run(FreeRiderGuard(strategy)).arrays)
     run(guard := FreeRiderGuard(strategy), [ECHO])
     assert guard.report.free_riders == {node(0)}
 
@@ -182,7 +148,7 @@ def test_a_strategy_written_from_scratch():
     result = guard.start(SimulationGrid(app, 5, workers=0), record(SOFTMAX.initial()), 6)
     assert guard.report.free_riders == {node(0)}
     assert {e.node_id for e in guard.report.entries() if e.status == "rejected"} == {node(1)}
-    assert not any(isinstance(array, DeferredArray) for array in result.arrays.values())
+    assert all(type(array) is Array for array in result.arrays.values())
 
 
 def test_a_legacy_subclass_can_use_the_tensors_as_a_list():
@@ -318,7 +284,7 @@ def test_tree_models_are_aggregated_and_nobody_is_judged():
         ({"seed": -1}, "seed=-1"),
         ({"seed": [1]}, "seed=.* integer"),
         ({"false_accusation_rate": None}, "false_accusation_rate=None"),
-        ({"watermark": "perhaps"}, "watermark='perhaps'"),
+        ({"drill": "perhaps"}, "drill='perhaps'"),
         ({"trusted": "123"}, "list of node ids"),
         ({"trusted": ["alice"]}, "'alice' is not a node id"),
         ({"strategy": FedAvg}, "takes an instance"),
@@ -331,7 +297,7 @@ def test_a_bad_option_is_named(options, cause):
 
 
 def test_a_switch_may_be_text_as_a_run_config_gives_it():
-    guard = FreeRiderGuard(watermark="false", drill="false", require_work="no", seed="0")
+    guard = FreeRiderGuard(drill="false", require_work="no", seed="0")
     assert same(MESSAGE.run(guard).arrays, MESSAGE.run(FedAvg()).arrays)
     assert not guard.report.drill and guard.require_work is False
 
@@ -343,8 +309,8 @@ def test_the_action_can_be_changed_later_and_no_other_option(api):
     assert {entry.node_id for entry in guard.report.entries(4)} == set(map(node, range(1, 5)))
     with pytest.raises(FreeRiderError, match="action='shun'"):
         guard.action = "shun"
-    with pytest.raises(FreeRiderError, match="watermark cannot be changed later"):
-        guard.watermark = False
+    with pytest.raises(FreeRiderError, match="drill cannot be changed later"):
+        guard.drill = True
 
 
 def test_importing_the_guards_loads_nothing_heavy():

@@ -111,7 +111,7 @@ def test_bulyan_with_too_few_nodes_left_keeps_the_model():
 
     # It needs all seven, and gets them until the rider starts in round 2.
     bulyan = MESSAGE.strategy("Bulyan", num_malicious_nodes=1, fraction_evaluate=0)
-    guard = FreeRiderGuard(bulyan, action="ban", watermark=False)
+    guard = FreeRiderGuard(bulyan, action="ban")
     mods = [only([1], look), free_rider_mod("constant", partitions=[0], start=2)]
     outcome = MESSAGE.run(guard, FEW_WEIGHTS, mods=mods, nodes=7, rounds=6)
     assert (guard.report.free_riders, convicted_in(guard)) == ({node(0)}, 4)

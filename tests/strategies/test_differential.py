@@ -1,4 +1,4 @@
-"""Generated projects, each run bare and guarded."""
+"""The guard only watches: generated projects on both APIs, each run bare and guarded."""
 
 import os
 
@@ -10,7 +10,6 @@ from tests.strategies.projects import Project, descend, network
 from tests.strategies.protocols import PROTOCOLS
 
 PROJECTS = int(os.environ.get("PROJECTS", 54))
-TOLERANCE = 0.05  # of the way that the bare run has gone: training answers the marks a little
 NAMES = [("hidden", "head"), ("0", "1"), ("net.0.weight", "net.2.weight"), ("größe\n", "<b>")]
 BUFFERS = {
     "mask": np.triu(np.full((20, 20), -np.inf, "f4"), 1),
@@ -55,27 +54,13 @@ def generate(seed):
     )
 
 
-def distance(first, second):
-    pairs = [(first[key].astype(float), second[key].astype(float)) for key in list(first)[:2]]
-    with np.errstate(invalid="ignore"):
-        return np.sqrt(sum(np.nansum((one - other) ** 2) for one, other in pairs))
-
-
 @pytest.mark.parametrize("seed", range(PROJECTS))
-def test_a_project_learns_the_same_with_the_guard_and_nobody_is_accused(seed):
+def test_with_nothing_left_out_the_model_is_the_unguarded_one_bit_for_bit(seed):
     project = generate(seed)
     bare, _ = project.run()
-    watched, _ = project.run(action="monitor", watermark=False)
-    assert list(watched) == list(bare)
-    assert same(watched.values(), bare.values())
-
-    model, guard = project.run(action="exclude")
-    assert not [e for e in guard.report.entries() if e.flagged or e.status == "rejected"]
-    assert [(a.shape, a.dtype) for a in model.values()] == [
-        (a.shape, a.dtype) for a in bare.values()
-    ]
-    assert distance(model, bare) <= TOLERANCE * distance(bare, project.initial)
-    first = next(iter(bare))
-    assert all(same([model[key]], [bare[key]]) for key in bare.keys() & BUFFERS.keys())
-    if "tied" in bare and np.array_equal(bare["tied"], bare[first].T):
-        assert np.array_equal(model["tied"], model[first].T)
+    for action in ("monitor", "exclude"):
+        model, guard = project.run(action=action)
+        assert not any(
+            entry.flagged or entry.status == "rejected" for entry in guard.report.entries()
+        )
+        assert list(model) == list(bare) and same(model.values(), bare.values())

@@ -10,8 +10,9 @@ from flwr.supercore.privacy_accounting import SamplingMethod
 
 from flwr_freerider import FreeRiderGuard, free_rider_mod
 from flwr_freerider.screening.reasons import Note
-from tests.strategies import faults
+from tests.screening import faults
 from tests.strategies.federation import MESSAGE, SOFTMAX, convict, node, only, same
+from tests.strategies.models import Torch, mlp
 
 NODES, CLIP = 6, 0.05
 ECHO = free_rider_mod("echo", partitions=[0])
@@ -72,6 +73,33 @@ def test_a_client_left_alone_moves_the_model_no_more_than_the_noise_hides(api, o
     outcome = api.run(strategy, mods=mods, nodes=NODES, rounds=1)
     assert np.linalg.norm(step(outcome)) == pytest.approx(CLIP / NODES, rel=1e-3)
     assert (Note.WRONG_ORDER in guard.report.notes) == outside
+
+
+def test_a_wrapper_is_found_under_any_attribute_and_after_a_bare_run(api):
+    def forwarding(hook):
+        return lambda self, *arguments, **named: getattr(self.held["a"], hook)(*arguments, **named)
+
+    def step_of_one_client(strategy):
+        mods = [only(range(1, NODES), faults.spoiling(faults.count(-1)))]
+        return np.linalg.norm(step(api.run(strategy, mods=mods, nodes=NODES, rounds=1)))
+
+    base = api.flower.Strategy
+    own = type("Own", (base,), {hook: forwarding(hook) for hook in base.__abstractmethods__})()
+    own.held = {"a": private(api, api.strategy(), noise=0)}
+    assert step_of_one_client(api.guard(own)) == pytest.approx(CLIP / NODES, rel=1e-3)
+
+    guard = api.guard(api.strategy())
+    assert step_of_one_client(guard) > CLIP
+    guard.strategy = api.strategy()  # a legacy one gives its first model away
+    assert step_of_one_client(private(api, guard, noise=0)) == pytest.approx(CLIP / NODES, rel=1e-3)
+
+
+@pytest.mark.parametrize("attack", ["delta", "delta-noise"])
+def test_replay_is_convicted_under_privacy(api, attack):
+    model = Torch(mlp(64, 32, 10))
+    guard = api.guard(private(api, api.strategy(model=model)), seed=0)
+    api.run(guard, model, mods=[free_rider_mod(attack, partitions=[0])], nodes=NODES, rounds=5)
+    assert guard.report.free_riders == {node(0)}
 
 
 def test_a_wrapper_outside_still_names_a_rider(api):

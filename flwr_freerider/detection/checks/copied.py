@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flwr_freerider.detection.checks.base import BuiltInCheck, Found, recall
-from flwr_freerider.detection.evidence import Abstain, Idle, Strike, Twin, excused
+from flwr_freerider.detection.evidence import Abstain, Idle, Source, Strike, Twin, excused
 from flwr_freerider.detection.geometry import norm, rows_of, unit
 from flwr_freerider.detection.reasons import BlindSpot, Excuse, Sign
 from flwr_freerider.detection.round import SKETCH, Round, sketched
@@ -64,7 +64,7 @@ def own_updates(round: Round, clients: list[OwnUpdates]) -> Found:
     sent = [unit(layer.sent[: layer.shared or None]) for layer in round.layers]
     models = np.broadcast_to(unit(sketched(sent)), round.sketch.shape)
     deep = np.sum([~round.stale[k] & k.beyond_last_digits for k in layers], axis=0) > 1
-    stiffness, repeated = _stiffness(clients, round.sketch, models, deep)
+    stiffness, repeated = _stiffness(clients, round, models, deep)
     gaps = norm(round.reply_sketch - np.array([earlier.reply for earlier in clients]))
     for row in rows_of(deep):
         earlier = clients[row]
@@ -73,8 +73,10 @@ def own_updates(round: Round, clients: list[OwnUpdates]) -> Found:
             earlier.updates = _extended(earlier.updates, round.sketch[row])
             earlier.models = _extended(earlier.models, models[row])
     peers_turn = round.are_enough(deep & (stiffness < TURNING))
+    # Where the model moves along a client's own update, that update need not turn.
+    sources = round.received(Source)
     for row in rows_of(stiffness > REPEATED):
-        if peers_turn and not _is_signs(round, row):
+        if peers_turn and not (sources[row] or _is_signs(round, row)):
             figures = f"the model had moved {stiffness[row]:,.0f} times as far as its update"
             yield row, Strike(Sign.REPEAT, figures)
         else:
@@ -105,18 +107,20 @@ def twins(round: Round) -> Found:
 
 
 def _stiffness(
-    clients: list[OwnUpdates], updates: np.ndarray, models: np.ndarray, among: np.ndarray
+    clients: list[OwnUpdates], round: Round, models: np.ndarray, among: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """How many times as far the model has moved as each update, since one that was the same.
 
     And whether there was one.
     """
     owners = np.repeat(np.arange(len(clients)), [len(earlier.updates) for earlier in clients])
-    turns = norm(np.concatenate([earlier.updates for earlier in clients]) - updates[owners])
+    turns = norm(np.concatenate([earlier.updates for earlier in clients]) - round.sketch[owners])
     moves = norm(np.concatenate([earlier.models for earlier in clients]) - models[owners])
     same, stiffness = (turns < SAME_DIRECTION) & among[owners], np.zeros(len(clients))
     moves -= SAME_DIRECTION  # half precision keeps the models to about that
-    np.maximum.at(stiffness, owners[same], (moves / np.maximum(turns, 1e-6))[same])
+    # In a reply of half precision, a slight turn changes no digit.
+    unseen = np.maximum(np.max([layer.precision for layer in round.layers], axis=0) / 10, 1e-6)
+    np.maximum.at(stiffness, owners[same], (moves / np.maximum(turns, unseen[owners]))[same])
     return stiffness, np.bincount(owners[same], minlength=len(clients)) > 0
 
 

@@ -24,10 +24,8 @@ from flwr_freerider.detection.geometry import (
     spread_evenly,
     unit,
 )
-from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.reasons import BlindSpot, Sign
 from flwr_freerider.detection.round import SKETCH, Round
-from flwr_freerider.detection.weights import as_matrix
 from flwr_freerider.state import Saved
 
 # Residuals, as shares of their updates' norms
@@ -35,6 +33,7 @@ WITNESS, WORTH_FOLLOWING = 0.01, 0.1
 TAKEN_UP = 5  # a residual has shrunk this many times, once the steps hold its update
 LARGEST_COPY = 50  # in its peers' updates. Beside a larger step, training could pass for rounding
 SAME_DIRECTION = 1e-3  # as a distance
+SECOND_DIRECTION = 0.03  # of the first singular value
 SAMPLED_LAYERS, SAMPLED_WEIGHTS = 8, 96
 
 
@@ -45,7 +44,6 @@ class Originality:
     sample: np.ndarray = field(default_factory=lambda: np.empty(0))  # of its last new update
     novelty: float = 0.0  # of that sample, in its own round
     is_source: bool = False
-    has_own_rows: bool = False  # it has sent rows that were no mix of a step's
     sketch: np.ndarray = field(default_factory=lambda: np.zeros(SKETCH))  # of its last update
     version: int = 0  # of the last model that it was sent
 
@@ -99,42 +97,25 @@ def _blended(round: Round) -> np.ndarray:
 
 
 def _remixed(round: Round, clients: list[Originality]) -> np.ndarray:
-    """Whether each update's rows are mixes of a step's rows, as a truncated SVD's are.
+    """Whether each update is a step with only its singular values changed, as by a truncated SVD.
 
-    Late in a run, a few hard examples can make honest rows so. This therefore holds only for a
-    client that has never sent any others. It takes a layer whose shorter side is wholly probed.
+    It takes a layer that is probed whole. A client's step starts at the model before this one, or
+    at the last one that it was sent.
     """
     model, found = round.updates[0].sent, np.zeros(len(round), bool)
-    layers = [
-        layer
-        for layer in round.moving_layers
-        if 1 < min(as_matrix(model[layer.key]).shape) == layer.shape[0] <= layer.shape[1] / 2
-    ]
-    if not layers or len(round.moving_layers) < 2:
+    whole = [layer for layer in round.moving_layers if layer.weights == model[layer.key].size]
+    if not whole or len(round.moving_layers) < 2:
         return found
-    layer = max(layers, key=lambda layer: layer.weights)
-    residuals = _row_residuals(round, layer, {client.version for client in clients})
-    moved = round.fresh & ~round.stale[layer]
-    found = moved & (residuals <= np.minimum(layer.rounding, 0.002))
-    original = moved & (residuals > WITNESS)
-    for row in rows_of(original):
-        clients[row].has_own_rows = True
-    found &= [not client.has_own_rows for client in clients]
-    return np.asarray(found & round.are_enough(original))
-
-
-def _row_residuals(round: Round, layer: Layer, last_sent: set[int]) -> np.ndarray:
-    """The share of each update's rows that lies outside those of the step that fits it best.
-
-    A client's step starts at the model before this one, or at the last one that it was sent.
-    """
-    *earlier, latest = round.history.versions
-    starts = [old for old in earlier if old is earlier[-1] or old.number in last_sent]
-    mix = np.cos(np.arange(layer.shape[0], dtype=np.float32))  # one mix of the rows stands for all
-    rows = unit(mix @ layer.unit.reshape(-1, *layer.shape))
-    steps = [(latest.blocks[layer.key] - old.blocks[layer.key]).astype(float) for old in starts]
-    bases = [np.linalg.qr(step.reshape(layer.shape).T).Q.T for step in steps]
-    return np.asarray(np.min([norm(project_out(rows, basis)) for basis in bases], axis=0))
+    layer, (*earlier, latest) = max(whole, key=lambda layer: layer.shape[0]), round.history.versions
+    last_sent = {earlier[-1].number, *(client.version for client in clients)}
+    for start in (version for version in earlier if version.number in last_sent):
+        step = (latest.blocks[layer.key] - start.blocks[layer.key]).reshape(layer.shape)
+        left, values, right = np.linalg.svd(step.astype(float), full_matrices=False)
+        # If only one direction is alive, every honest update has it too.
+        if (values > SECOND_DIRECTION * values[0]).sum() > 1:
+            components = np.einsum("rk,kc->krc", left, right).reshape(len(values), -1)
+            found |= layer.explained_by(components.astype(np.float32))
+    return np.asarray(found & ~round.stale[layer])
 
 
 def _find_sources(round: Round, clients: list[Originality]) -> np.ndarray:

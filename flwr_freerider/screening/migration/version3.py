@@ -1,5 +1,10 @@
 """From format version 3 to 4: the watermark's evidence lapses, and silence convicts nobody."""
 
+import math
+
+import numpy as np
+
+from flwr_freerider.detection.checks.work.peers import LARGEST_BLOCK
 from flwr_freerider.detection.reasons import NO_PROOF, SILENT_TURNS
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.storage import State
@@ -33,6 +38,8 @@ def _upgrade_detector(detector: State) -> dict[int, State]:
     checks, records = detector["checks"], dict(detector["ledger"]["records"])
     noise = checks["unstructured"]
     noise |= {"noise_histories": noise["habits"], "patterns": noise["trails"]}
+    if recent := checks.get("work", {}).get("recent"):
+        recent["blocks"] = {key: _narrowed(block) for key, block in dict(recent["blocks"]).items()}
     activities = dict(checks["silence"]["clients"])
     for node, record in records.items():
         activity = activities.get(node, {})
@@ -51,6 +58,11 @@ def _upgrade_detector(detector: State) -> dict[int, State]:
             "charges": [one for one in record["charges"] if one.get("check") != "watermark"],
         }
     return records
+
+
+def _narrowed(updates: np.ndarray) -> np.ndarray:
+    """Version 3 kept up to twice as many columns of each recent update."""
+    return updates[:, :, : math.ceil(LARGEST_BLOCK / updates.shape[1])]
 
 
 def _without_watermark(by_check: State) -> State:

@@ -31,6 +31,7 @@ LOUD_ROUNDS = 3  # in a row, which make loud noise a client's habit
 FEWEST_SHOWINGS = 2  # among many riders, one noise will now and then look like training
 HABIT_ROUNDS, LONE_LAYER_ROUNDS = 50, 100
 MOST_PEERS = 24
+OUTSIZED_STEP, FEWEST_TO_COMPARE = 1.5, 4  # times the peers' usual part of the steps; peers
 
 
 @dataclass
@@ -146,7 +147,7 @@ def _judge(
 ) -> Evidence:
     """What it means that a whole update looks like noise."""
     shows_training = suspect.shows_training(spans)
-    loudness = suspect.loudness({layer: layer.norm[peers] for layer in spans})
+    loudness = suspect.loudness(peers)
     is_loud = not suspect.is_faint(loudness)
     client.loud_rounds = client.loud_rounds + 1 if shows_training or is_loud else 0
     if client.loud_rounds >= LOUD_ROUNDS:
@@ -175,22 +176,35 @@ def _judge_residuals(
     layers: list[Layer],
     peers: np.ndarray,
 ) -> Found:
-    """Strike the residuals that are faint, and lean on no peer's. Others may hide training."""
+    """Strike the residuals that hold no training, where a little would have shown.
+
+    The control for that is half the residual of one of the smaller peers.
+    """
     theirs = {layer: round.residuals(layer, spread_evenly(peers, PEERS)) for layer in layers}
+    sizes = norm(np.hstack([*theirs.values()]))
+    small = np.argsort(sizes)[len(sizes) // 4]
+    control = {layer: residuals[small] / 2 for layer, residuals in theirs.items()}
     spans = {layer: orthonormal(residuals) for layer, residuals in theirs.items()}
-    norms = {layer: norm(residuals) for layer, residuals in theirs.items()}
+    # The control must not lean on itself.
+    other_spans = {
+        layer: orthonormal(residuals * (np.arange(len(sizes)) != small)[:, None])
+        for layer, residuals in theirs.items()
+    }
+    # A rider that is sampled replays several steps at once, under noise to match.
+    from_steps = round.norm * np.sqrt(1 - round.novelty**2)
+    is_outsized = from_steps > OUTSIZED_STEP * np.median(from_steps[peers])
+    figures = "beyond those changes its update had no structure, and was like no other"
     for suspect in suspects:
-        loudness = suspect.loudness(norms)
-        if suspect.is_faint(loudness) and not (
-            suspect.may_be_rounding()
-            or suspect.shows_training(spans)
-            or _may_be_honest(round, clients[suspect.row], suspect.row, peers)
+        row = suspect.row
+        if suspect.shows_training(spans) or suspect.may_be_rounding():
+            continue
+        if not (
+            suspect.would_hide(control, other_spans)
+            or _may_be_honest(round, clients[row], row, peers)
         ):
-            figures = (
-                f"beyond those changes its update had no structure, and was {loudness:.2g} times "
-                "the size of what training leaves here"
-            )
-            yield suspect.row, Noise(Sign.STEP_AND_NOISE, figures)
+            yield row, Noise(Sign.STEP_AND_NOISE, figures)
+        elif is_outsized[row] and len(peers) >= FEWEST_TO_COMPARE:
+            yield row, Noise(Sign.STEP_AND_NOISE, figures, convicts=False)
 
 
 def _may_be_honest(round: Round, client: NoiseHistory, row: int, peers: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_freerider.detection.chance import SURE, chi_squared_z
-from flwr_freerider.detection.coherence import measure
+from flwr_freerider.detection.coherence import Coherence, measure
 from flwr_freerider.detection.geometry import (
     mixing,
     norm,
@@ -49,10 +49,18 @@ class NoiseLike:
         ]
         return chi_squared_z(np.concatenate(terms)) > SURE
 
-    def loudness(self, peers: Blocks) -> float:
-        """Its norm, in those of the smaller peers. `peers` has their norms in each layer."""
-        theirs = norm(np.column_stack([peers[layer] for layer in self.blocks]))
+    def loudness(self, peers: np.ndarray) -> float:
+        """Its norm, in those of the smaller of these peers' updates."""
+        theirs = norm(np.column_stack([layer.norm[peers] for layer in self.blocks]))
         return float(ratio(norm(np.hstack([*self.blocks.values()])), np.quantile(theirs, 0.25)))
+
+    def would_hide(self, training: Blocks, spans: Blocks) -> bool:
+        """Whether this training, laid under the noise, would neither look trained nor lean."""
+        blocks = {layer: block + training[layer] for layer, block in self.blocks.items()}
+        if NoiseLike(self.row, blocks).shows_training(spans):
+            return False
+        rows = np.array([self.row])
+        return not any(_coherence(layer, rows, block).trained for layer, block in blocks.items())
 
     def is_faint(self, loudness: float) -> bool:
         """Whether a real update under it would give twice the signal that shows training."""
@@ -86,7 +94,7 @@ def noise_like_residuals(round: Round, layers: list[Layer], among: np.ndarray) -
         if not len(rows := np.array([*suspects])):
             break
         residuals = round.residuals(layer, rows)
-        found = measure(*(one.reshape(-1, *layer.shape) for one in (residuals, layer.sent[rows])))
+        found = _coherence(layer, rows, residuals)
         is_real = ratio(norm(residuals), layer.norm[rows]) > layer.rounding[rows]
         for at in rows_of(is_real & found.noise_like) if layer in layers else ():
             suspects[rows[at]][layer] = residuals[at]
@@ -126,6 +134,10 @@ def _have_floor(matrices: np.ndarray) -> np.ndarray:
     is_flat = heights.max(axis=1) < FLAT * heights.min(axis=1)
     is_thick = heights.mean(axis=1) * of_noise.sum() > THINNEST * eigenvalues.sum(axis=1)
     return np.asarray(is_flat & is_thick)
+
+
+def _coherence(layer: Layer, rows: np.ndarray, blocks: np.ndarray) -> Coherence:
+    return measure(blocks.reshape(-1, *layer.shape), layer.sent[rows].reshape(-1, *layer.shape))
 
 
 def _update(layer: Layer, row: int) -> np.ndarray:

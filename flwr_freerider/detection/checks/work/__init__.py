@@ -3,9 +3,12 @@
 One backward pass makes every layer of an update, so an honest update resembles the same peers in
 all of them. A rider sees only averages. It can copy what is common to all clients, but once that
 is taken away, whom it resembles in one layer says nothing of the next.
-"""
 
-import math
+1. `peers` keeps some recent updates, and picks from them a panel that is likely to be honest.
+2. `common_knowledge` takes out of every update what a rider could know.
+3. `resemblance` compares the residuals with the panel's, in the even layers and in the odd ones.
+4. `score` measures how well the two halves agree.
+"""
 
 import numpy as np
 
@@ -13,15 +16,16 @@ from flwr_freerider.detection.checks.base import BuiltInCheck, Found
 from flwr_freerider.detection.checks.work import alignment
 from flwr_freerider.detection.checks.work.peers import RecentUpdates, largest_group
 from flwr_freerider.detection.checks.work.resemblance import Resemblance
-from flwr_freerider.detection.evidence import Abstain, Idle, Twin, Work
-from flwr_freerider.detection.geometry import norm, ratio, rows_of, unit
+from flwr_freerider.detection.checks.work.score import work_scores
+from flwr_freerider.detection.evidence import Abstain, Idle, Source, Twin, Work
+from flwr_freerider.detection.geometry import rows_of
 from flwr_freerider.detection.reasons import BlindSpot
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.state import Saved
 
-FEWEST_CLIENTS, FEWEST_DIMENSIONS, SMALLEST_LAYER = 4, 6, 8
-LITTLE_OF_ITS_OWN = 0.4  # of the peers' usual share
+FEWEST_CLIENTS, SMALLEST_LAYER = 4, 8
+MOSTLY_TAKEN_OUT = 0.5  # of the peers' usual residual
 
 
 class EvidenceOfWork(BuiltInCheck):
@@ -37,48 +41,35 @@ class EvidenceOfWork(BuiltInCheck):
         if len(layers) < 2:
             yield Abstain(BlindSpot.ONE_LAYER, routine=not round.fresh.any())
             return
-        candidates = round.unsuspected() & (round.standings != Standing.UNPROVEN)
-        recent = self._recent
-        recent.add(round, layers, candidates & ~round.received(Twin))
+        recent, is_peer = self._recent, round.unsuspected() & (round.standings != Standing.UNPROVEN)
+        recent.add(round, layers, is_peer & ~round.received(Twin))
         if len(senders := set(recent.nodes.tolist())) < FEWEST_CLIENTS:
             yield Abstain(BlindSpot.FEW_CLIENTS)
             return
-        halves = [Resemblance(round, layers[first::2], recent) for first in (0, 1)]
-        group = largest_group(recent.nodes, [half.gram for half in halves], FEWEST_CLIENTS)
+
+        even, odd = (Resemblance(round, layers[first::2], recent) for first in (0, 1))
+        majority = largest_group(recent.nodes, [even.gram, odd.gram], FEWEST_CLIENTS)
         working = round.node_array[round.standings == Standing.WORKING]
-        scores, errors = self._scores(round, halves, np.isin(recent.nodes, [*group, *working]))
+        on_panel = np.isin(recent.nodes, [*majority, *working])
+        scores, errors = work_scores(round.node_array, even, odd, recent, on_panel)
         if not np.isfinite(errors).all():
             yield Abstain(BlindSpot.FEW_UPDATES, routine=True)
             return
-        usual = float(np.median(scores[candidates])) if candidates.any() else 0.0
-        for row in rows_of(~round.received(Idle)):  # an honest pause shows nothing either way
+
+        usual = float(np.median(scores[is_peer])) if is_peer.any() else 0.0
+        for row in rows_of(~round.received(Idle) & ~_is_in_the_steps(round)):
             peers = len(senders) - (round.nodes[row] in senders)
             yield row, Work(float(scores[row]), float(errors[row]), usual, peers)
 
     def forget(self, node_id: int) -> None:
         self._recent.forget(node_id)
 
-    def _scores(
-        self, round: Round, halves: list[Resemblance], panel: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        whole, individual, explained, errors = np.zeros((4, len(round)))
-        members = np.isin(round.node_array, self._recent.nodes[panel])
-        # A member of the panel is compared with the rest of it.
-        for rows in filter(len, [np.flatnonzero(~members), *np.flatnonzero(members)[:, None]]):
-            peers = panel & ~np.isin(self._recent.nodes, round.node_array[rows])
-            rounds = self._recent.rounds[peers]
-            by_round = np.equal.outer(rounds, np.unique(rounds))
-            (a, a_centred), (b, b_centred) = (h.whitened(rows, peers, by_round) for h in halves)
-            whole[rows] = np.vecdot(unit(a), unit(b))
-            individual[rows] = np.vecdot(unit(a_centred), unit(b_centred))
-            explained[rows] = norm(a) * norm(b)
-            dimensions = len(rounds) - by_round.shape[1]
-            errors[rows] = 1 / math.sqrt(dimensions) if dimensions >= FEWEST_DIMENSIONS else np.inf
-        # What its peers explain of an update, against what is common knowledge. Noise is neither.
-        rest = np.sqrt(halves[0].rest * halves[1].rest)
-        share = ratio(explained * rest, explained * rest + np.maximum(1 - rest, 0))
-        own = np.minimum(ratio(share, np.median(share[members if members.any() else ...])), 1)
-        # A function of the global steps has little of its own, and resembles all peers alike. So
-        # only an update with as much of its own as its peers' gets credit for such resemblance.
-        scores = individual + own**4 * (whole - individual)
-        return scores * np.minimum(own / LITTLE_OF_ITS_OWN, 1), errors
+
+def _is_in_the_steps(round: Round) -> np.ndarray:
+    """Whether taking the steps out takes a client's own work with them, leaving none to score.
+
+    That happens to a late joiner whose updates change slowly: the steps before and after it came
+    differ by just its update.
+    """
+    is_small = round.novelty < MOSTLY_TAKEN_OUT * np.median(round.novelty)
+    return np.asarray(round.received(Source) & is_small)

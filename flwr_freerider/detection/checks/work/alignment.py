@@ -17,6 +17,7 @@ from flwr_freerider.detection.geometry import (
     ratio,
     rows_of,
     spread_evenly,
+    unit,
 )
 from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.standing import Standing
@@ -24,6 +25,7 @@ from flwr_freerider.detection.weights import is_trainable
 
 MOST_PEERS, VECTOR_WEIGHTS = 12, 256
 MOST_IN_A_ROUND = 4.0  # z
+COPY = 0.999  # a cosine
 
 
 def find(round: Round) -> Found:
@@ -34,18 +36,31 @@ def find(round: Round) -> Found:
     peers = spread_evenly(
         np.flatnonzero(round.unsuspected() & ~round.doubted & ~obscure), MOST_PEERS
     )
-    if len(peers) and (rows := rows_of(round.fresh & obscure)):
-        blocks, vectors = _residuals(round, peers), _vector_changes(round, peers)
-        for row in rows:
-            # A whole update needs no vectors to show training, and a rider could replay those.
-            theirs = np.hstack([blocks, vectors * partial[row]])
-            yield row, Aligned(min(_z(_own_change(round, row), theirs), MOST_IN_A_ROUND))
+    rows = rows_of(round.fresh & obscure) if len(peers) else []
+    theirs = {kind: _changes(round, peers, is_whole=kind) for kind in set(partial[rows])}
+    for row in rows:
+        own = _own_change(round, row)
+        z = 0.0 if _copies_step(round, own) else _z(own, theirs[partial[row]])
+        yield row, Aligned(min(z, MOST_IN_A_ROUND))
 
 
-def _residuals(round: Round, rows: np.ndarray) -> np.ndarray:
-    """Any rider could send a global step, so only what lies beyond those is a sign of training."""
-    layers = round.moving_layers
-    return np.hstack([round.residuals(k, rows) * ~k.unchanged[rows, None] for k in layers])
+def _changes(round: Round, rows: np.ndarray, *, is_whole: bool) -> np.ndarray:
+    """The peers' updates, or only their residuals: a rider can put a global step under noise."""
+    blocks = [
+        (layer.updates(rows) if is_whole else round.residuals(layer, rows))
+        * ~layer.unchanged[rows, None]
+        for layer in round.moving_layers
+    ]
+    return np.hstack([*blocks, _vector_changes(round, rows) * is_whole])
+
+
+def _copies_step(round: Round, change: np.ndarray) -> bool:
+    """Whether the weights that it changes follow the last global step."""
+    if len(round.history.versions) < 2:
+        return False
+    step = np.hstack([round.history.steps(layer.key, 1)[0] for layer in round.moving_layers])
+    own = change[: len(step)]
+    return bool(unit(own) @ unit(step * (own != 0)) > COPY)
 
 
 def _vector_changes(round: Round, rows: np.ndarray) -> np.ndarray:

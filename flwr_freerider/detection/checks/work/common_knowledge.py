@@ -1,5 +1,6 @@
 """What any rider can know of a layer, and taking it out of updates."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,7 @@ from flwr_freerider.detection.history import History
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.rounding import ROUNDING
 
-SHORTEST_LINE = 12  # in a shorter row or column, a projection would take too much of the rest
+SHORTEST_LINE = 12  # in a shorter row or column, a projection would take too much of the update
 
 
 class CommonKnowledge:
@@ -43,11 +44,11 @@ class CommonKnowledge:
         self._basis = orthonormal(self._without_lines(np.array(known, np.float32)))
 
     def removed(self, matrices: np.ndarray) -> np.ndarray:
-        """A flat row for each matrix. The matrices are overwritten."""
+        """The residual of each matrix, as a flat row. The matrices are overwritten."""
         return project_out(self._without_lines(matrices), self._basis)
 
-    def compared(self, peers: np.ndarray) -> np.ndarray:
-        """What is left of each update: its cosines with these rests, and last, its energy.
+    def compared(self, peers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each update's residual: its cosines with the peers' residuals, and its energy.
 
         That is a share of the energy beyond the steps and the model themselves. Momentum adds those
         to an honest update, and the update of a site with most of the data is much like them.
@@ -64,22 +65,24 @@ class CommonKnowledge:
             cosines = dots / np.sqrt(np.maximum(energy, ROUNDING))[:, None]
             return np.column_stack([cosines, np.minimum(ratio(energy, 1 - plain), 1)])
 
-        return in_batches(len(self._layer.unit), compare)
+        compared = in_batches(len(self._layer.unit), compare)
+        return compared[:, :-1], compared[:, -1]
 
     def _narrowed(self, rows: np.ndarray) -> np.ndarray:
         return rows.reshape(-1, *self._layer.shape)[:, :, : self._columns]
 
     def _without_lines(self, matrices: np.ndarray) -> np.ndarray:
+        """Take out, in place, each row's and column's part along the model's and the step's."""
         scratch = np.empty_like(matrices)
         for axis, lines in self._lines:
             along = np.einsum("nrc,rc->nr" if axis else "nrc,rc->nc", matrices, lines)
             matrices -= np.multiply(np.expand_dims(along, axis + 1), lines, out=scratch)
-        return matrices.reshape(len(matrices), -1)
+        return matrices.reshape(len(matrices), math.prod(matrices.shape[1:]))
 
 
 def cut(layer: Layer, rows: slice | np.ndarray, columns: int) -> np.ndarray:
     """Updates as matrices of unit length, without the weights that were merely set to zero."""
     matrices = layer.unpruned(rows, columns)
     matrices[layer.unchanged[rows]] = 0
-    flat = matrices.reshape(len(matrices), -1)
+    flat = matrices.reshape(len(matrices), math.prod(matrices.shape[1:]))
     return unit(flat, out=flat).reshape(matrices.shape)

@@ -13,7 +13,7 @@ from flwr_freerider.detection.round import Round
 from flwr_freerider.detection.weights import Weights
 
 A_ROUND, UPDATES_KEPT = 16, 64
-WEIGHTS_KEPT, LARGEST_BLOCK, SMALLEST_BLOCK = 24_576, 8_192, 256  # of each update
+WEIGHTS_KEPT, LARGEST_BLOCK, SMALLEST_BLOCK = 24_576, 4_096, 256  # of each update
 FEWEST_TO_THIN, ALIKE = 7, 0.5
 RIDGE = 0.05
 

@@ -13,34 +13,36 @@ LARGEST_WEIGHT = 2048  # a layer counts by its size, up to this
 
 
 class Resemblance:
-    """Means over the layers that each client trains, of what is left of the updates.
+    """Means over the layers that each client trains, of the updates' residuals.
 
     Attributes:
         cosines: Of each client's update with each recent update.
         gram: The cosines among the recent updates.
-        rest: The share of each client's update that was left.
+        residual: The share of each client's update that was no common knowledge.
     """
 
     def __init__(self, round: Round, layers: list[Layer], recent: RecentUpdates) -> None:
-        weights = [min(layer.weights, LARGEST_WEIGHT) for layer in layers]
-        found, grams = zip(*(_compared(round, layer, recent) for layer in layers), strict=True)
-        own = np.array([~layer.unchanged for layer in layers]) * np.array(weights)[:, None]
-        mean = np.einsum("lc,lcp->cp", ratio(own, own.sum(axis=0)), np.array(found))
-        self.cosines, self.rest = mean[:, :-1], mean[:, -1]
+        weights = np.array([min(layer.weights, LARGEST_WEIGHT) for layer in layers])
+        cosines, residuals, grams = [], [], []
+        for layer in layers:
+            known = CommonKnowledge(round.history, layer, recent.columns(layer, round))
+            peers = unit(known.removed(recent.blocks[layer.key].astype(np.float32)))
+            own_cosines, own_residual = known.compared(peers)
+            cosines.append(own_cosines)
+            residuals.append(own_residual)
+            grams.append(peers @ peers.T)
+        trained = np.array([~layer.unchanged for layer in layers]) * weights[:, None]
+        shares = ratio(trained, trained.sum(axis=0))  # by layer and client
+        self.cosines = np.einsum("lc,lcp->cp", shares, np.array(cosines))
+        self.residual = np.einsum("lc,lc->c", shares, np.array(residuals))
         self.gram = np.average(grams, axis=0, weights=weights)
 
     def whitened(
         self, rows: np.ndarray, peers: np.ndarray, patterns: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Cosines in which like peers count once: whole, and less the columns of `patterns`."""
+        """Cosines in which like peers count once: as they are, and less the given patterns."""
         eigenvalues, eigenvectors = np.linalg.eigh(self.gram[np.ix_(peers, peers)])
         whitening = (eigenvectors / np.sqrt(np.maximum(eigenvalues, 0) + RIDGE)) @ eigenvectors.T
         basis = np.linalg.qr(whitening @ patterns).Q
-        whole = self.cosines[np.ix_(rows, peers)] @ whitening
-        return whole, whole - (whole @ basis) @ basis.T
-
-
-def _compared(round: Round, layer: Layer, recent: RecentUpdates) -> tuple[np.ndarray, np.ndarray]:
-    known = CommonKnowledge(round.history, layer, recent.columns(layer, round))
-    peers = unit(known.removed(recent.blocks[layer.key].astype(np.float32)))
-    return known.compared(peers), peers @ peers.T
+        cosines = self.cosines[np.ix_(rows, peers)] @ whitening
+        return cosines, cosines - (cosines @ basis) @ basis.T

@@ -4,7 +4,7 @@ import pytest
 
 from flwr_freerider import free_rider_mod
 from flwr_freerider.screening.announcer import MOST_LINES
-from tests.strategies import faults
+from tests.screening import faults
 from tests.strategies.federation import LEGACY, MESSAGE, node, only
 
 RIDER = free_rider_mod("constant", partitions=[0])

@@ -22,17 +22,6 @@ def left_out(guard):
     return {e.node_id for e in guard.report.entries() if e.status in ("rejected", "excluded")}
 
 
-def spying(work=descend):
-    """The work, and each round's model as partition 0 was sent it."""
-    seen = []
-
-    def spy(sent, partition, round):
-        seen.extend([sent] * (partition == 0))
-        return work(sent, partition, round)
-
-    return spy, seen
-
-
 def replaying():
     last = {}
 
@@ -46,7 +35,7 @@ def replaying():
 
 @pytest.mark.parametrize("width", [32, 0], ids=["random-start", "zero-start"])
 @pytest.mark.parametrize("name", ["changes", "gradients", "eight bits", "sparse", "ciphertext"])
-def test_what_cannot_be_read_is_never_marked_and_the_log_says_so_once(project, name, width, caplog):
+def test_what_cannot_be_read_is_passed_on_and_the_log_says_so_once(project, name, width, caplog):
     project = project(network(width), PROTOCOLS[name])
     model, guard = project.run(action="exclude")
     assert same(model.values(), project.run()[0].values())
@@ -69,6 +58,14 @@ def test_a_decoder_of_ones_own_names_a_rider_and_changes_nothing_else():
     honest = Project(protocol=PROTOCOLS["eight bits"])
     assert same(honest.run(decode=dequantise)[0].values(), honest.run()[0].values())
     _, guard = replace(honest, riders={0: add_noise}).run(decode=dequantise)
+    assert guard.report.free_riders == {node(0)}
+
+
+def test_replay_is_named_through_a_decoder_of_ones_own():
+    def add(sent, reply):
+        return {key: sent[key] + reply[key] for key in sent}
+
+    _, guard = Project(protocol=PROTOCOLS["changes"], riders={0: replaying()}).run(decode=add)
     assert guard.report.free_riders == {node(0)}
 
 
@@ -142,15 +139,6 @@ def test_a_rider_gains_nothing_by_a_form_of_its_own(form):
         assert (entry.status == "kept") == (entry.node_id != node(0))
 
 
-def test_riders_that_keep_to_the_sent_form_cannot_displace_a_code():
-    code = PROTOCOLS["eight bits"]
-    protocol = Protocol(
-        lambda sent, model, at, round: model if at < 2 else code.pack(sent, model), code.unpack
-    )
-    project = Project(protocol=protocol, riders={0: add_noise, 1: add_noise})
-    assert left_out(project.run(action="exclude")[1]) == {node(0), node(1)}
-
-
 @pytest.mark.parametrize("initial", [(1, 1), (40, 80)], ids=["placeholders", "resized"])
 def test_judging_starts_once_the_server_has_the_clients_shapes(project, initial):
     def adopting(work):
@@ -173,58 +161,6 @@ def test_a_frozen_model_is_no_evidence_when_the_training_is_in_other_arrays():
     assert Note.UNCOMPARABLE in guard.report.notes
 
 
-def solve(_sent, partition, round):
-    return descend(network(), partition + 10 * round, round)
-
-
-@pytest.mark.parametrize(
-    ("name", "options"), [("weights", {}), ("changes", {"decode": from_changes})]
-)
-def test_marks_that_do_not_come_back_are_not_taken_out_and_stop(project, name, options):
-    spy, seen = spying(solve)
-    project = project(protocol=PROTOCOLS[name], work=spy)
-    bare, (model, guard) = project.run()[0], project.run(action="exclude", **options)
-    for key in bare:
-        np.testing.assert_allclose(model[key], bare[key], atol=1e-6)
-    gaps = [abs(a["hidden"] - b["hidden"]) for a, b in zip(seen[:6], seen[6:], strict=True)]
-    marked = [np.median(gap) > 1e-6 for gap in gaps]
-    assert marked == [False, True, False, False, False, False]
-    assert Note.FORGOTTEN in guard.report.notes
-
-
-def test_a_layer_that_clients_keep_local_loses_its_marks_and_the_rest_keep_theirs(project):
-    def personal(sent, partition, round):
-        return descend(sent, partition, round) | {"head": solve(sent, partition, round)["head"]}
-
-    spy, seen = spying(personal)
-    project = project(work=spy)
-    bare, model = project.run()[0], project.run(action="exclude")[0]
-    assert same([model["head"], seen[-1]["head"]], [bare["head"], seen[5]["head"]])
-    assert not np.allclose(seen[-1]["hidden"], seen[5]["hidden"], atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("shape", "holds"),
-    [
-        (np.abs, lambda head: head.min() >= 0),
-        (
-            lambda head: head * (np.indices(head.shape).sum(0) % 2),
-            lambda head: not head[0, ::2].any(),
-        ),
-        (lambda head: np.round(head * 8) / 8, lambda head: not (head * 48 % 1).round(3).any()),
-    ],
-    ids=["non-negative", "pruned", "quantised"],
-)
-def test_marks_break_no_property_of_an_array(shape, holds):
-    def shaped(model):
-        return model | {"head": shape(model["head"]).astype("f4")}
-
-    spy, seen = spying(lambda *arguments: shaped(descend(*arguments)))
-    project = Project(shaped(network()), strategy="Krum", work=spy)
-    project.run(action="monitor")
-    assert all(holds(sent["head"]) for sent in seen)
-
-
 @pytest.mark.parametrize(
     "oddity",
     [
@@ -236,7 +172,7 @@ def test_marks_break_no_property_of_an_array(shape, holds):
 )
 def test_monitoring_passes_whatever_the_strategy_survives(oddity):
     project = Project(legacy=True, meddle=lambda a, at: oddity(a) if at == 3 else a, rounds=1)
-    model, guard = project.run(action="monitor", watermark=False)
+    model, guard = project.run(action="monitor")
     assert same(model.values(), project.run()[0].values())
     assert not left_out(guard)
 
@@ -248,17 +184,6 @@ def test_monitoring_rejects_what_the_strategy_does_not_survive(project, strategy
     (model, guard), (expected, _) = (project.run(action=a) for a in ("monitor", "exclude"))
     assert all(np.allclose(model[key], expected[key], rtol=0, atol=1e-6) for key in expected)
     assert left_out(guard) == {node(0)}
-
-
-def test_an_array_that_comes_back_twice_is_not_marked():
-    protocol = Protocol(lambda _, model, *__: model | {"best": model["head"].T}, as_given)
-    spy, seen = spying(
-        lambda sent, *_: {k: 1.01 * v + 0.01 * np.sin(9 * v) for k, v in sent.items()}
-    )
-    project = Project(protocol=protocol, work=spy)
-    project.run(), project.run(action="monitor")
-    assert same([seen[-1]["head"]], [seen[5]["head"]])
-    assert not same([seen[-1]["hidden"]], [seen[5]["hidden"]])
 
 
 def test_nan_may_stand_for_a_weight_that_was_not_sent(project):

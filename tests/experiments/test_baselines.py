@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from flwr_freerider.detection.baselines import foolsgold, wef
-from flwr_freerider.detection.baselines.cosine import CosineReputation
 
 from flwr_freerider import Update
 from flwr_freerider.config import RunConfig
+from flwr_freerider.experiments.baselines import foolsgold, wef
+from flwr_freerider.experiments.baselines.cosine import CosineReputation
 from flwr_freerider.experiments.trial import Trial
 from tests.federations import federate
 

@@ -16,7 +16,7 @@ from flwr_freerider import (
     free_rider_mod,
 )
 from flwr_freerider.screening.reasons import PARDONED
-from tests.strategies import faults
+from tests.screening import faults
 from tests.strategies.federation import MESSAGE, node, only, same
 
 RIDER = free_rider_mod("constant", partitions=[0])

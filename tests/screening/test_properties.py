@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from flwr_freerider.screening.codec import MalformedError, decode, encode
-from tests.strategies import faults
+from tests.screening import faults
 from tests.strategies.federation import APIS, MESSAGE, node, only
 
 

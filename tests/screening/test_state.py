@@ -15,7 +15,7 @@ RIDERS = [free_rider_mod("echo", partitions=[0]), free_rider_mod("delta", partit
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     guard, path = FreeRiderGuard(seed=0), tmp_path_factory.mktemp("state") / "guard.npz"
-    MESSAGE.run(guard, mods=RIDERS[:1], rounds=6)
+    MESSAGE.run(guard, mods=[free_rider_mod("constant", partitions=[0])], rounds=6)
     guard.save(path)
     return path
 
@@ -41,7 +41,7 @@ def test_a_guard_restored_after_every_round_decides_as_one_that_ran_on(tmp_path)
 
 def test_a_ban_outlives_a_restart_and_the_rounds_count_on(api, tmp_path):
     first, second = (api.guard(api.strategy(), action="ban") for _ in range(2))
-    api.run(first, mods=RIDERS[:1], rounds=6)
+    api.run(first, mods=[free_rider_mod("constant", partitions=[0])], rounds=6)
     first.save(str(tmp_path / "guard.npz"))
     second.restore(str(tmp_path / "guard.npz"))
     api.run(second, rounds=1)

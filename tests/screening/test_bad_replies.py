@@ -11,8 +11,8 @@ from flwr.common import ndarrays_to_parameters
 from flwr_freerider import FreeRiderGuard, SimulationGrid
 from flwr_freerider.screening.mending import bound_counts
 from flwr_freerider.screening.stages import Decision, Read, Received
-from tests.strategies import faults
-from tests.strategies.faults import spoiling
+from tests.screening import faults
+from tests.screening.faults import spoiling
 from tests.strategies.federation import APIS, LEGACY, MESSAGE, SOFTMAX, node, only, record, same
 from tests.strategies.models import MODELS
 
@@ -141,9 +141,15 @@ def test_an_aggregate_that_is_not_finite_is_not_adopted(api):
 
 @pytest.mark.parametrize(("api", "fault", "_"), FATAL)
 def test_one_bad_reply_of_two_does_not_end_the_run(api, fault, _):
-    outcome = api.run(guarded(api), mods=[only([0], spoiling(fault))], nodes=2, rounds=1)
+    guard = api.guard(api.strategy(), detector="none")
+    outcome = api.run(guard, mods=[only([0], spoiling(fault))], nodes=2, rounds=1)
     assert [array.shape for array in outcome.arrays] == [(10, 64), (10,)]
     assert all(np.abs(array).max() < 10 for array in outcome.arrays)
+
+
+def test_a_site_with_thousands_of_times_the_examples_keeps_its_weight(api):
+    mods = [only([0], spoiling(faults.count(200_000)))]
+    assert same(api.run(guarded(api), mods=mods).arrays, api.run(api.strategy(), mods=mods).arrays)
 
 
 def test_a_huge_count_cannot_take_over(api):
@@ -172,7 +178,7 @@ def test_unequal_federations_keep_their_counts(claimed, trusted, counted):
 
 
 def test_duplicate_unasked_stale_and_absent_replies():
-    guard, grid = FreeRiderGuard(watermark=False), SimulationGrid(MESSAGE.app(), 5, workers=0)
+    guard, grid = FreeRiderGuard(), SimulationGrid(MESSAGE.app(), 5, workers=0)
     model = record(SOFTMAX.initial())
     stale = grid.send_and_receive(guard.configure_train(1, model, ConfigRecord(), grid))[0]
     messages = guard.configure_train(2, model, ConfigRecord(), grid)
@@ -199,7 +205,7 @@ def test_duplicate_and_unasked_legacy_results():
             extra = [results[0], (stranger, results[0][1])]
             return super().aggregate_fit(server_round, results + extra, failures)
 
-    guard = Meddled(LEGACY.strategy(), watermark=False)
+    guard = Meddled(LEGACY.strategy())
     assert same(LEGACY.run(guard, rounds=2).arrays, reference(LEGACY, first_is_dead=False))
     assert {reason for *_, reason in remarks(guard)} == {
         "it is the node's second reply in this round",
