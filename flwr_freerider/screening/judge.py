@@ -9,7 +9,7 @@ from flwr_freerider.detection.base import Finding, Update
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.tracked import TrackedDetector
-from flwr_freerider.detection.weights import weight_matrices
+from flwr_freerider.detection.weights import is_trainable
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.screening.layout import Layout, comparable, cut, shared_layout
 from flwr_freerider.screening.reasons import TRUSTED, Note, Problem, Remark, detector_failed
@@ -48,7 +48,7 @@ class Judge:
         seats = self.history.seats
         sizes = {u.node_id: _size(u) for u in updates.values() if u.node_id not in seats}
         for node in sorted(sizes, key=lambda node: (sizes[node], node)):
-            if sizes[node]:
+            if any(sizes[node]):
                 seats[node] = len(seats)
         ordered = sorted(replies, key=lambda r: (seats.get(r.node_id, math.inf), r.node_id))
         return {reply: updates[reply] for reply in ordered}
@@ -105,5 +105,7 @@ def _obstacles(
     return obstacles
 
 
-def _size(update: Update) -> float:
-    return math.hypot(*(norm_of(update.delta(key)) for key in weight_matrices(update.sent)))
+def _size(update: Update) -> tuple[float, float]:
+    """Its norm and, to tell updates of the same norm apart, its sum."""
+    changes = [update.delta(key) for key, one in update.sent.items() if is_trainable(key, one)]
+    return math.hypot(*map(norm_of, changes)), sum(float(change.sum()) for change in changes)

@@ -30,6 +30,7 @@ class Recorder(Stateful):
     pardons: Saved[list[Pardoned]]
     contributions: Saved[dict[int, Contribution]]
     ledger: Saved[PackedLedger] = PackedLedger()
+    _unread: Saved[set[int]]  # nodes that have sent a usable reply which could not be judged
     _checks: Saved[dict[str, CheckTally]]
     _excuses: Saved[dict[str, int]]
     _participation: Saved[dict[int, Participation]]  # each weight is a sum over rounds
@@ -37,7 +38,7 @@ class Recorder(Stateful):
     def __init__(self, names: Mapping[int, str]) -> None:
         self.assessments, self.names, self.notes, self.drill = {}, dict(names), {}, {}
         self.pardons, self._checks, self._excuses = [], {}, {}
-        self.contributions, self._participation = {}, {}
+        self.contributions, self._participation, self._unread = {}, {}, set()
         self._latest: tuple[list[object], Report] = [], Report()
 
     def restore(self, state: State) -> None:
@@ -71,10 +72,13 @@ class Recorder(Stateful):
             node, cause = one.read.node_id, one.unjudged
             if cause and isinstance(cause, str):
                 self.note(cause)
+                self._unread.add(node)
             if one.read.reply.error:
                 self.assessments.setdefault(node, Assessment(reason=NO_REPLY_YET))
             elif cause and self.standing(node) != Standing.CONVICTED:
                 self.assessments[node] = Assessment(Standing.UNJUDGED, why_unjudged(cause))
+        for node in assessed.keys() & self._unread:  # that reply may have been an update
+            assessed[node] = replace(assessed[node], never_contributed=False)
         self.assessments |= assessed
 
     def add_checks(self, abstentions: Mapping[str, Abstain | None]) -> None:

@@ -23,13 +23,13 @@ def are_weights(replies: Sequence[Read]) -> bool:
 
 
 def _holds_sent_model(reply: Read) -> bool | None:
-    """None if that cannot be told: for a model of zeros, or an echo."""
+    """None if that cannot be told, because the model is all zeros."""
     keys = [key for key in reply.sent.matrices if key in reply.weights]
     own, sent = (
         np.concatenate([[], *(sample(model[key]) for key in keys)])
         for model in (reply.weights, reply.sent.weights)
     )
-    if not sent.any() or np.array_equal(own, sent):
+    if not sent.any():
         return None
     slope = (own @ sent) / (sent @ sent)
     # Far more than the sent model is a sign of weights only if it points the same way.

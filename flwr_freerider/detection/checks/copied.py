@@ -81,7 +81,7 @@ def own_updates(round: Round, clients: list[OwnUpdates]) -> Found:
             yield row, Strike(Sign.REPEAT, figures)
         else:
             yield row, excused(Sign.REPEAT, Excuse.SAME_ANSWER)
-    same_reply = deep & (gaps < 1e-5 * norm(round.reply_sketch))
+    same_reply = deep & (gaps < np.minimum(1e-5 * norm(round.reply_sketch), 0.1 * round.norm))
     if 2 * same_reply.sum() < deep.sum():
         for row in rows_of(same_reply & (round.relative_norm > 0.1)):
             yield row, Idle(Sign.SAME_REPLY, Excuse.SAME_ANSWER)

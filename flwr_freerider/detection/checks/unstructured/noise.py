@@ -196,12 +196,10 @@ def _judge_residuals(
     figures = "beyond those changes its update had no structure, and was like no other"
     for suspect in suspects:
         row = suspect.row
-        if suspect.shows_training(spans) or suspect.may_be_rounding():
+        is_excused = _may_be_honest(round, clients[row], row, peers) or suspect.may_be_rounding()
+        if is_excused or suspect.shows_training(spans):
             continue
-        if not (
-            suspect.would_hide(control, other_spans)
-            or _may_be_honest(round, clients[row], row, peers)
-        ):
+        if not suspect.would_hide(control, other_spans):
             yield row, Noise(Sign.STEP_AND_NOISE, figures)
         elif is_outsized[row] and len(peers) >= FEWEST_TO_COMPARE:
             yield row, Noise(Sign.STEP_AND_NOISE, figures, convicts=False)

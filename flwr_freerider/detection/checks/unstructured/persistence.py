@@ -13,7 +13,7 @@ import numpy as np
 from flwr_freerider.detection.chance import z_for
 from flwr_freerider.detection.checks.base import Found, recall
 from flwr_freerider.detection.evidence import Abstain, Evidence, Noise, excused
-from flwr_freerider.detection.geometry import norm, project_out, rows_of, unit
+from flwr_freerider.detection.geometry import norm, orthonormal, project_out, rows_of, unit
 from flwr_freerider.detection.reasons import BlindSpot, Excuse, Sign
 from flwr_freerider.detection.round import Round
 
@@ -22,12 +22,13 @@ CHANCE, SHOWN, EXPECTED = z_for(1 / 160), z_for(1 / 30_000), 10.0
 FEWEST_ROUNDS, FEWEST_WITNESSES = 5, 2
 LOUD, LOUD_ROUNDS = 2.0, 8
 EXCUSED_ROUNDS = 60
+STEPS = 3  # more would take too much out of a small model's updates
 SIGNS = Sign.NOISE, Sign.STEP_AND_NOISE
 
 
 @dataclass
 class Pattern:
-    """Each sum is kept twice: for the whole update, and for its rest beyond the last step."""
+    """Each sum is kept twice: for the whole update, and for its residual."""
 
     last: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
     rounds: int = 0
@@ -99,9 +100,11 @@ def _judge(round: Round, pattern: Pattern, is_noise: np.ndarray) -> Evidence | N
 
 
 def _views(round: Round) -> np.ndarray:
-    steps = [(round.history.steps(one.key), at) for one, at in round.sampled]
-    step = np.hstack([taken[0][at] if taken else np.zeros(len(at)) for taken, at in steps])
-    return np.stack([round.sample, project_out(round.sample, unit(step)[None])], axis=1)
+    """By client: a sample of its update, and that sample's residual beyond the last steps."""
+    by_layer = [[step[at] for step in round.history.steps(k.key, STEPS)] for k, at in round.sampled]
+    steps = [np.hstack(parts) for parts in zip(*by_layer, strict=True)]
+    residuals = project_out(round.sample, orthonormal(steps)) if steps else round.sample
+    return np.stack([round.sample, residuals], axis=1)
 
 
 def _likeness(directions: np.ndarray, patterns: list[Pattern], peers: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ def largest_group(nodes: np.ndarray, grams: Sequence[np.ndarray], fewest: int) -
     for gram in grams:
         precision = np.linalg.inv(gram + RIDGE * np.eye(len(gram)))
         links *= precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
-    clients = np.unique(nodes)
+    clients = np.array([*dict.fromkeys(nodes)])  # not sorted, so that no node id breaks a tie
     owners = np.equal.outer(clients, nodes)
     links = owners @ links @ owners.T
     np.fill_diagonal(links, 0)

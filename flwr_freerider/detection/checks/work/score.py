@@ -10,7 +10,7 @@ from flwr_freerider.detection.geometry import norm, ratio, unit
 
 FEWEST_DIMENSIONS = 6
 MOST_FOLDS = 12
-LITTLE_OF_ITS_OWN = 0.4  # of the peers' usual share
+ORIGINAL_ENOUGH = 0.8  # of what is usual on the panel, for the full score
 
 
 def work_scores(
@@ -41,7 +41,7 @@ def work_scores(
     # A function of the global steps has little of its own, and resembles all peers alike. So only
     # an update with as much of its own as its peers' gets credit for the plain agreement.
     scores = centred + originality**4 * (plain - centred)
-    return scores * np.minimum(originality / LITTLE_OF_ITS_OWN, 1), errors
+    return scores * np.minimum(originality / ORIGINAL_ENOUGH, 1) ** 2, errors
 
 
 def _folds(is_member: np.ndarray) -> list[np.ndarray]:
