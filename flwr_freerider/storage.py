@@ -15,7 +15,7 @@ import numpy as np
 from flwr_freerider.errors import FreeRiderError
 
 FORMAT_VERSION, OLDEST_VERSION = 4, 1
-LARGEST_INLINE = 4096  # bytes; an entry of its own for each client's array would be slow
+LARGEST_POOLED = 4096  # bytes. Small arrays share an entry, since one for each client would be slow
 State = dict[str, Any]
 Migration = Callable[[State, int], State]  # from a state and its version, to this version's
 
@@ -74,6 +74,7 @@ def from_bytes(data: bytes) -> State:
 
 def _pack(manifest: State, file: IO[bytes]) -> None:
     arrays: dict[str, Any] = {}
+    pool = bytearray()
 
     def set_aside(value: np.ndarray | np.generic | bytes | set[Any]) -> Any:
         name = f"array{len(arrays)}"
@@ -84,21 +85,26 @@ def _pack(manifest: State, file: IO[bytes]) -> None:
         if isinstance(value, bytes):
             arrays[name] = np.frombuffer(value, np.uint8)
             return {"$bytes": name}
-        if value.nbytes <= LARGEST_INLINE:
-            data = base64.b64encode(value.tobytes()).decode()
-            return {"$inline": data, "dtype": value.dtype.str, "shape": value.shape}
+        if value.nbytes <= LARGEST_POOLED:
+            start = len(pool)
+            pool.extend(value.tobytes())
+            return {"$pooled": (start, len(pool), value.dtype.str, value.shape)}
         arrays[name] = value
         return {"$array": name}
 
     arrays["manifest"] = np.frombuffer(json.dumps(manifest, default=set_aside).encode(), np.uint8)
-    np.savez(file, allow_pickle=False, **arrays)
+    np.savez(file, allow_pickle=False, pool=np.frombuffer(pool, np.uint8), **arrays)
 
 
 def _unpack(stream: IO[bytes]) -> State:
     with np.lib.npyio.NpzFile(stream) as file:
+        pool = file["pool"].tobytes() if "pool" in file else b""
 
         def put_back(value: State) -> Any:
-            if "$inline" in value:
+            if "$pooled" in value:
+                start, end, dtype, shape = value["$pooled"]
+                return np.frombuffer(bytearray(pool[start:end]), dtype).reshape(shape)
+            if "$inline" in value:  # in format versions 1 to 3
                 data = bytearray(base64.b64decode(value["$inline"]))
                 return np.frombuffer(data, value["dtype"]).reshape(value["shape"])
             if "$bytes" in value:

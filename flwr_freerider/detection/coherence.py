@@ -22,7 +22,7 @@ WHITE = 0.004
 WITNESS = 0.03  # so far above WHITE that updates of this kind cannot be mistaken for noise
 COARSEST_ERROR = 0.012  # with a larger standard error, coherence could hide
 FEWEST_WEIGHTS = 450  # about where a dense layer reaches that error
-FIRST_LOOK = 2048  # weights
+FIRST_LOOK = 1024  # weights
 SPARSEST = 0.02
 
 

@@ -1,6 +1,7 @@
 """The models that the server sent lately, as far as the checks read them."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -74,16 +75,17 @@ class History(Stateful):
         blocks = {key: gather(model[key], index) for key, index in probe.items()}
         last = self.versions[-1].blocks if self.versions else {}
         if not all(np.array_equal(block, last.get(key, ())) for key, block in blocks.items()):
-            self._fingerprints.append(_fingerprint(model, probe))
+            self._fingerprints += _fingerprints([model], probe)
             latest = Version(len(self._fingerprints), blocks)
             self.versions = [*self.versions, latest][-VERSIONS_KEPT:]
 
-    def models_ago(self, reply: Weights) -> int:
-        """How many models ago this very one was sent; 0 if never, or if it is the latest."""
+    def models_ago(self, replies: Sequence[Weights]) -> np.ndarray:
+        """How many models ago each of these very ones was sent: 0 if never, or last."""
         if len(self._fingerprints) < 2 or not self._probe:
-            return 0
-        found = _fingerprint(reply, self._probe)
-        return self._fingerprints[::-1].index(found) if found in self._fingerprints else 0
+            return np.zeros(len(replies), int)
+        latest = len(self._fingerprints) - 1
+        ages = {found: latest - number for number, found in enumerate(self._fingerprints)}
+        return np.array([ages.get(found, 0) for found in _fingerprints(replies, self._probe)])
 
     def rank(self, node_id: int, draw: int) -> int:
         """A place in one of the secret orders of the clients."""
@@ -112,8 +114,11 @@ def gather(array: np.ndarray, index: np.ndarray) -> np.ndarray:
     return array.take(index.ravel()).astype(np.float32, copy=False)
 
 
-def _fingerprint(model: Weights, probe: Weights) -> str:
-    digest = hashlib.blake2b(digest_size=8)
-    for key, index in probe.items():
-        digest.update(gather(model[key], index.ravel()[:: max(1, index.size // 256) | 1]).data)
-    return digest.hexdigest()
+def _fingerprints(models: Sequence[Weights], probe: Weights) -> list[str]:
+    places = {
+        key: index.ravel()[:: max(1, index.size // 256) | 1].copy() for key, index in probe.items()
+    }
+    samples = (
+        b"".join(gather(model[key], at).data for key, at in places.items()) for model in models
+    )
+    return [hashlib.blake2b(sample, digest_size=8).hexdigest() for sample in samples]

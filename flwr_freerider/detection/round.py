@@ -160,7 +160,7 @@ class Round:
 
     @cached_property
     def models_ago(self) -> np.ndarray:
-        return np.array([self.history.models_ago(update.reply) for update in self.updates])
+        return self.history.models_ago([update.reply for update in self.updates])
 
     @cached_property
     def fresh(self) -> np.ndarray:

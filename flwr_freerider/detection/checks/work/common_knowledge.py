@@ -22,8 +22,7 @@ class CommonKnowledge:
 
     def __init__(self, history: History, layer: Layer, columns: int) -> None:
         self._layer, self._columns = layer, columns
-        model = self._narrowed(unit(layer.sent[0]))[0]
-        steps = [self._narrowed(unit(step))[0] for step in history.steps(layer.key)]
+        model, *steps = map(self._narrowed, [layer.sent[0], *history.steps(layer.key)])
         # Scaling the model or the step unit by unit couples two layers, as training does.
         self._lines = [
             (axis, unit(matrix) if axis else unit(matrix.T).T.copy())
@@ -68,8 +67,9 @@ class CommonKnowledge:
         compared = in_batches(len(self._layer.unit), compare)
         return compared[:, :-1], compared[:, -1]
 
-    def _narrowed(self, rows: np.ndarray) -> np.ndarray:
-        return rows.reshape(-1, *self._layer.shape)[:, :, : self._columns]
+    def _narrowed(self, block: np.ndarray) -> np.ndarray:
+        matrix = block.reshape(self._layer.shape)[:, : self._columns]
+        return np.asarray(matrix / (np.linalg.norm(matrix) or 1))
 
     def _without_lines(self, matrices: np.ndarray) -> np.ndarray:
         """Take out, in place, each row's and column's part along the model's and the step's."""
