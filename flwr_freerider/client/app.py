@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from logging import ERROR
+from typing import TYPE_CHECKING
 
 import numpy as np
 from flwr.app import ConfigRecord, Context, Message, MetricRecord, RecordDict, UserConfig
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
-from flwr_freerider.client.node import Stack
 from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.strategies.records import to_record
 from flwr_freerider.task.encoding import PrivateError
 from flwr_freerider.task.orders import REPORT, Orders
 from flwr_freerider.task.saved import SavedTask
+
+if TYPE_CHECKING:  # it loads PyTorch
+    from flwr_freerider.client.node import Stack
 
 app = ClientApp()
 
@@ -63,7 +66,7 @@ def train(message: Message, context: Context) -> Message:
     return Message(_content(reply), reply_to=message)
 
 
-def _content(reply: Stack) -> RecordDict:
+def _content(reply: "Stack") -> RecordDict:
     """Of a stack of one."""
     arrays = to_record({key: array[0, ...] for key, array in reply.weights.items()})
     metrics = MetricRecord({name: values.item() for name, values in reply.metrics.items()})

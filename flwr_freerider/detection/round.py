@@ -99,6 +99,12 @@ class Round:
         return {layer: coherence(layer, self.updates) for layer in self.moving_layers}
 
     @cached_property
+    def coherence(self) -> np.ndarray:
+        """Each update's highest, among the layers in which it can be told."""
+        told = [np.where(c.measurable | c.trained, c.value, 0) for c in self.coherences.values()]
+        return np.asarray(np.max(told, axis=0) if told else np.zeros(len(self)))
+
+    @cached_property
     def norm(self) -> np.ndarray:
         return norm(np.column_stack([layer.norm for layer in self.layers]))
 
@@ -174,6 +180,11 @@ class Round:
     def relative_norm(self) -> np.ndarray:
         """Each update's length, as a share of what is usual among the fresh ones."""
         return ratio(self.norm, np.median(self.norm[self.fresh]) if self.fresh.any() else 0, 1)
+
+    def is_masked(self, row: int) -> bool:
+        """Whether an update consists mostly of weights that were set to zero, in some layer."""
+        layers = (layer for layer in self.moving_layers if layer.norm[row])
+        return any(norm(layer.unpruned(np.array([row])).ravel()) ** 2 < 0.5 for layer in layers)
 
     def add(self, row: int, check: str, evidence: Evidence) -> None:
         self.evidence[row].append((check, evidence))

@@ -75,7 +75,8 @@ def test_like_sites_get_like_shares_and_are_shown_to_work(api, nodes):
 
 
 def test_one_number_gives_the_same_shares_with_no_interval():
-    each, mean = run().contributions, run(loss=lambda model: losses(model).mean())
+    each = run(Softmax()).contributions
+    mean = run(Softmax(), loss=lambda model: losses(model).mean())
     for site, one in mean.contributions.items():
         assert (one.share, one.low, one.high) == (
             pytest.approx(each[site].share, abs=0.03),
@@ -229,9 +230,9 @@ def test_an_audit_measures_stored_rounds(tmp_path):
 
 def test_without_a_loss_every_standing_has_a_reason_and_a_cut_count_is_logged(caplog):
     caplog.set_level("WARNING", "flwr")  # the command line quietens it for the whole process
-    report = run(Sites(claim=10**6), loss=None)
-    assert not report.contributions and "1e+06 examples was cut to 100" in caplog.text
-    assert report.participation[node(0)].examples == 10**6
+    report = run(Sites(claim=10**12), loss=None)
+    assert not report.contributions and "1e+12 examples was cut to 100" in caplog.text
+    assert report.participation[node(0)].examples == 10**12
     assert report.participation[node(0)].weight == pytest.approx(1 / 3)
     assert all(
         "two layers" in report.reasons[n] and "loss=" in report.reasons[n] for n in report.standings

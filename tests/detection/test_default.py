@@ -25,7 +25,6 @@ class ByLayer(Rider):
 VARIANTS = {
     "half step": ByLayer(lambda w, step, size, rng: w + step / 2),
     "shuffled step": ByLayer(lambda w, step, size, rng: w + rng.permuted(step)),
-    "shuffled rows": ByLayer(lambda w, step, size, rng: w + rng.permutation(step)),
     "step times noise": ByLayer(lambda w, step, size, rng: w + step * rng.normal(size=w.shape)),
     "heavy-tailed noise": ByLayer(lambda w, _, size, rng: w + rng.laplace(0, size, w.shape)),
     "relative noise": ByLayer(lambda w, _, __, rng: w * rng.normal(1, 0.01, w.shape)),
@@ -37,6 +36,11 @@ VARIANTS = {
     "faint noise on the step": DeltaNoise(0.01),
     "rank one of the step": Cleaned(rank=1),
     "rank-two noise": Shaped(rank=2),
+}
+# These leave a residual with structure, as training does.
+STRUCTURED = {
+    "signs of the step": ByLayer(lambda w, step, size, rng: w + size * np.sign(step)),
+    "shuffled rows": ByLayer(lambda w, step, size, rng: w + rng.permutation(step)),
     "noise in the step's span": Mimic(outside=0),
 }
 
@@ -56,9 +60,9 @@ def test_kinds_of_attack_are_caught_whatever_their_form(variant, monkeypatch):
     assert named_exactly(federate(attack="variant", free_riders=3, rounds=8))
 
 
-def test_the_signs_of_the_step_show_no_work(monkeypatch):
-    signs = ByLayer(lambda w, step, size, rng: w + size * np.sign(step))
-    monkeypatch.setitem(ATTACKS, "variant", signs)
+@pytest.mark.parametrize("variant", STRUCTURED)
+def test_other_functions_of_the_step_show_no_work(variant, monkeypatch):
+    monkeypatch.setitem(ATTACKS, "variant", STRUCTURED[variant])
     federation = federate(attack="variant", free_riders=3, rounds=12)
     standings = federation.guard.report.standings
     assert {standings[node] for node in federation.true_riders} <= {"unproven", "convicted"}

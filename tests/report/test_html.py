@@ -64,7 +64,7 @@ def test_the_top_counts_the_standings_and_the_checks_are_explained(show):
     ]
     assert page.text("#checks tbody").startswith(
         "noise In 2 of 2 rounds replay In 0 of 2 rounds It last abstained because the model is "
-        "too small. The shared model's last change sent back as new work"
+        "too small. The shared model's last changes sent back as new work"
     )
     assert page.each("#doubtful td:last-child") == [
         *["It is unproven.", "It is idle.", "It is unjudged."]

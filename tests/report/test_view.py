@@ -24,7 +24,7 @@ def test_a_real_run_writes_the_page_that_the_command_rebuilds(tmp_path):
     options = ["--workers", "0", "--rounds", "6", "--clients", "4", "--attack", "echo"]
     assert main(["simulate", *options, "--out", str(tmp_path)]) == 0
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "<h1>1 of 4 clients is accused of free riding</h1>" in page
+    assert "<h1>1 of 4 clients never contributed anything</h1>" in page
     assert str(tmp_path) not in page
     (tmp_path / "report.html").unlink()
     assert main(["report", str(tmp_path)]) == 0
@@ -32,7 +32,7 @@ def test_a_real_run_writes_the_page_that_the_command_rebuilds(tmp_path):
     with open(tmp_path / "ledger.csv", encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 24
-    assert {row["truth"] for row in rows if row["convicted"] == "1"} == {"echo"}
+    assert {row["truth"] for row in rows if row["standing"] == "idle"} == {"echo"}
 
 
 @pytest.mark.parametrize("view", [simulation(), consortium(), with_text("\ud800\0")])

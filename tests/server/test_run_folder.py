@@ -46,7 +46,7 @@ def contents(folder):
 def test_a_folder_holds_the_whole_run(tmp_path):
     start(tmp_path, rounds=4)
     summary = json.loads((tmp_path / "summary.json").read_text())
-    assert summary["format_version"] == 3
+    assert summary["format_version"] == 4
     assert summary["free_riders"] == summary["true_free_riders"] != []
     assert (summary["precision"], summary["recall"], summary["f1"]) == (1, 1, 1)
     assert 0 < summary["accuracy"] < 1 and len(summary["round_seconds"]) == 4

@@ -8,7 +8,6 @@ from flwr_freerider import Rider, SimulationGrid
 from flwr_freerider.client.app import app
 from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.screening import marking
 from flwr_freerider.server.federation import Federation
 from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 from tests.federations import federate
@@ -54,7 +53,7 @@ def verdicts(federation):
         {"free_riders": 2, "attack": f"{__name__}:Diverged,{__name__}:Misshapen", "rounds": 3},
         {"free_riders": 1, "detector": "wef", "epochs": 2, "model": "cnn-bn", "rounds": 3},
     ],
-    ids=["questions", "ban", "moon", "broken", "reports"],
+    ids=["replay", "ban", "moon", "broken", "reports"],
 )
 def test_both_paths_give_the_same_verdicts_and_model(options):
     config = RunConfig.parse(SMALL | options)
@@ -68,15 +67,6 @@ def test_both_paths_give_the_same_verdicts_and_model(options):
     for key, array in messaged.weights.items():
         assert stacked.weights[key].dtype == array.dtype
         np.testing.assert_allclose(stacked.weights[key], array, atol=1e-4)
-
-
-def test_marks_are_taken_out_of_single_rows_where_the_average_cannot_do_that(monkeypatch):
-    config = RunConfig.parse(SMALL | {"rounds": 3})
-    at_once = played(config, BuiltInNodes(BuiltInClients(config)))
-    monkeypatch.setattr(marking, "_survives_averaging", lambda *_: False)
-    by_row = played(config, BuiltInNodes(BuiltInClients(config)))
-    for key, array in at_once.weights.items():
-        np.testing.assert_allclose(by_row.weights[key], array, atol=1e-6)
 
 
 def test_stacked_clients_get_and_send_no_message(monkeypatch):

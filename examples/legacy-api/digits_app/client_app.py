@@ -38,4 +38,4 @@ def client_fn(context: Context) -> Client:
     return DigitsClient(partition, int(context.node_config["num-partitions"])).to_client()
 
 
-app = ClientApp(client_fn, mods=[free_rider_mod("echo", partitions=[2])])
+app = ClientApp(client_fn, mods=[free_rider_mod("constant", partitions=[2])])

@@ -25,7 +25,7 @@ OPENING = """
 {%- if silent %}, and {{ "{:,}".format(silent|length) }} more never contributed{% endif %}
 {%- elif silent %}
 {{ "{:,}".format(silent|length) }} of {{ digest.clients|length|counted("client") }} never
-contributed anything
+{{- " contributed anything" }}
 {%- elif not digest.rounds %}
 No round has been played yet
 {%- elif untested or unread %}

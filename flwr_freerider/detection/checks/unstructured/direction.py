@@ -6,6 +6,7 @@ updates' covariances, less their traces, has a known spread if one of them point
 """
 
 import math
+from itertools import filterfalse
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def find(round: Round) -> Found:
     if witnesses.sum() < max(FEWEST_WITNESSES, WITNESS_SHARE * len(round)):
         return
     aimless = measured & (scores < LIKELY) & (by_side.max(axis=(0, 2)) < CHANCE_IN_ONE_SIDE)
-    for row in rows_of(aimless):
+    for row in filterfalse(round.is_masked, rows_of(aimless)):
         figures = (
             f"its likeness to other updates scored {scores[row]:z.1f}, where clients that train "
             f"typically scored {np.median(scores[witnesses]):.0f}"

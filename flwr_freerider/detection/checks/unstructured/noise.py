@@ -31,7 +31,8 @@ LOUD_ROUNDS = 3  # in a row, which make loud noise a client's habit
 FEWEST_SHOWINGS = 2  # among many riders, one noise will now and then look like training
 HABIT_ROUNDS, LONE_LAYER_ROUNDS = 50, 100
 MOST_PEERS = 24
-OUTSIZED_STEP, FEWEST_TO_COMPARE = 1.5, 4  # times the peers' usual part of the steps; peers
+OUTSIZED_STEP = 2.5  # times the peers' usual part of the steps. Honest momentum gives up to 2
+FEWEST_TO_COMPARE = 4  # peers
 
 
 @dataclass
@@ -73,8 +74,7 @@ def find(round: Round, histories: dict[int, NoiseHistory], *, accuses: bool) -> 
     clients = recall(round.nodes, histories, NoiseHistory)
     for row in rows_of(round.doubted):
         clients[row].private_until = 0
-    coherences = [np.where(c.measurable | c.trained, c.value, 0) for c in round.coherences.values()]
-    round.show("coherence", coherence := np.max(coherences, axis=0))
+    round.show("coherence", round.coherence)
 
     # Noise is evidence only in layers where training here is seen to look otherwise.
     witnesses = {layer: c.witness & ~round.stale[layer] for layer, c in round.coherences.items()}
@@ -99,8 +99,10 @@ def find(round: Round, histories: dict[int, NoiseHistory], *, accuses: bool) -> 
     if plain:
         spans = {layer: training_span(round, layer, peers) for layer in layers}
         for suspect in plain:
-            client, own = clients[suspect.row], coherence[suspect.row]
-            yield suspect.row, _judge(round, client, suspect, own, spans, peers, is_private)
+            yield (
+                suspect.row,
+                _judge(round, clients[suspect.row], suspect, spans, peers, is_private),
+            )
     if replayed and not is_private:
         yield from _judge_residuals(round, clients, replayed, layers, peers)
 
@@ -140,7 +142,6 @@ def _judge(
     round: Round,
     client: NoiseHistory,
     suspect: NoiseLike,
-    coherence: float,
     spans: Blocks,
     peers: np.ndarray,
     is_private: bool,
@@ -161,8 +162,8 @@ def _judge(
     if suspect.may_be_rounding():
         return excused(Sign.NOISE, Excuse.ROUNDING)
     figures = (
-        f"its update's structure scored {coherence:z.3f}, where noise scores about 0, and it was "
-        f"{loudness:.2g} times the size of a small update here"
+        f"its update's structure scored {round.coherence[suspect.row]:z.3f}, where noise scores "
+        f"about 0, and it was {loudness:.2g} times the size of a small update here"
     )
     if is_loud or is_private or _may_be_honest(round, client, suspect.row, peers):
         return Noise(Sign.LOUD_NOISE, figures, convicts=False)

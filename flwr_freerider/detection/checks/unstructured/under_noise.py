@@ -29,6 +29,7 @@ PEERS, STEPS = 10, 2
 DECAY = 0.2  # an update's cosine with the model, negated
 IN_PEERS_SPAN = 0.1  # the least of an honest update's energy
 LOUDEST_FAINT = 4.0  # in honest updates
+BEYOND_DOUBT = 1.5 * SURE
 FLAT, THINNEST = 1.8, 0.1  # a floor's highest over its lowest, and its share of the energy
 
 Blocks = dict[Layer, np.ndarray]
@@ -41,13 +42,16 @@ class NoiseLike:
     row: int
     blocks: Blocks
 
-    def shows_training(self, spans: Blocks) -> bool:
-        """Whether it leans towards these spans. Under random signs the sum is chi-squared."""
+    def lean(self, spans: Blocks) -> float:
+        """How far it leans towards these spans, as a z. Under random signs it is chi-squared."""
         terms = [
             ratio((spans[layer] @ block) ** 2, spans[layer] ** 2 @ block**2)
             for layer, block in self.blocks.items()
         ]
-        return chi_squared_z(np.concatenate(terms)) > SURE
+        return chi_squared_z(np.concatenate(terms))
+
+    def shows_training(self, spans: Blocks) -> bool:
+        return self.lean(spans) > SURE
 
     def loudness(self, peers: np.ndarray) -> float:
         """Its norm, in those of the smaller of these peers' updates."""
@@ -55,12 +59,18 @@ class NoiseLike:
         return float(ratio(norm(np.hstack([*self.blocks.values()])), np.quantile(theirs, 0.25)))
 
     def would_hide(self, training: Blocks, spans: Blocks) -> bool:
-        """Whether this training, laid under the noise, would neither look trained nor lean."""
-        blocks = {layer: block + training[layer] for layer, block in self.blocks.items()}
-        if NoiseLike(self.row, blocks).shows_training(spans):
+        """Whether this training, laid under the noise, would fail to show beyond doubt.
+
+        The noise gets random signs first, so that no training of its own can help.
+        """
+        blocks = {
+            layer: block * np.sign(mixing(1, layer.weights)[0]) + training[layer]
+            for layer, block in self.blocks.items()
+        }
+        if NoiseLike(self.row, blocks).lean(spans) > BEYOND_DOUBT:
             return False
         rows = np.array([self.row])
-        return not any(_coherence(layer, rows, block).trained for layer, block in blocks.items())
+        return not any(_coherence(layer, rows, block).witness for layer, block in blocks.items())
 
     def is_faint(self, loudness: float) -> bool:
         """Whether a real update under it would give twice the signal that shows training."""
@@ -100,7 +110,11 @@ def noise_like_residuals(round: Round, layers: list[Layer], among: np.ndarray) -
             suspects[rows[at]][layer] = residuals[at]
         for row in rows[is_real & found.trained]:
             del suspects[row]
-    return [NoiseLike(row, blocks) for row, blocks in suspects.items() if blocks]
+    return [
+        NoiseLike(row, blocks)
+        for row, blocks in suspects.items()
+        if blocks and not round.is_masked(row)
+    ]
 
 
 def training_span(round: Round, layer: Layer, peers: np.ndarray) -> np.ndarray:

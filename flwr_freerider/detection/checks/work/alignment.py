@@ -10,6 +10,7 @@ import numpy as np
 
 from flwr_freerider.detection.chance import chi_squared_z
 from flwr_freerider.detection.checks.base import Found
+from flwr_freerider.detection.coherence import WITNESS
 from flwr_freerider.detection.evidence import Aligned
 from flwr_freerider.detection.geometry import (
     norm,
@@ -25,14 +26,16 @@ from flwr_freerider.detection.weights import is_trainable
 
 MOST_PEERS, VECTOR_WEIGHTS = 12, 256
 MOST_IN_A_ROUND = 4.0  # z
+FAINT, FAINTER_THAN_PEERS = 0.12, 0.3  # coherence, as under noise of twice the update's size
 COPY = 0.999  # a cosine
 
 
 def find(round: Round) -> Found:
     partial = round.in_any_layer([(k.density < 0.5) | k.unchanged for k in round.moving_layers])
-    white = round.in_any_layer([found.noise_like for found in round.coherences.values()])
-    white &= ~round.in_any_layer([found.witness for found in round.coherences.values()])
-    obscure = (partial | white) & (round.standings != Standing.WORKING)
+    faint = round.coherence < min(FAINT, FAINTER_THAN_PEERS * np.median(round.coherence))
+    noise_like = round.in_any_layer([found.noise_like for found in round.coherences.values()])
+    noisy = faint | (noise_like & (round.coherence < WITNESS))
+    obscure = (partial | noisy) & (round.standings != Standing.WORKING)
     peers = spread_evenly(
         np.flatnonzero(round.unsuspected() & ~round.doubted & ~obscure), MOST_PEERS
     )
