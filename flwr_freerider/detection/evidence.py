@@ -103,6 +103,11 @@ class Source:
 
 
 @dataclass(frozen=True)
+class SteadySource(Source):
+    """And its update is still much like that work, which is therefore taken out with the steps."""
+
+
+@dataclass(frozen=True)
 class Work:
     """Evidence for a client, not against it.
 

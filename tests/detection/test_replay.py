@@ -87,3 +87,17 @@ def test_replay_is_convicted_on_a_model_of_thirty_weights():
     mods = [free_rider_mod("delta", partitions=[0])]
     report = play(client, 5, initial={"w": np.zeros(30)}, mods=mods)
     assert report.free_riders == {node(0)}
+
+
+def test_one_that_once_made_up_a_step_and_then_replays_shows_no_work():
+    last = {}
+
+    def client(model, site, round):
+        before, last[site] = last.get(site, model), model
+        if site:
+            return train(model, site, round)
+        if round == 1:
+            return {k: v + 100 * (train(model, 0, 1)[k] - v) for k, v in model.items()}
+        return {key: 2 * value - before[key] for key, value in model.items()}
+
+    assert play(client, 14).standings[node(0)] in ("unproven", "convicted")

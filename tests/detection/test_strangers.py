@@ -26,6 +26,19 @@ LOGISTIC, _, MLP = small_models.MODELS
         (pytorch.BagOfWords, Project.draw(2_001_415, crowd=True)),
         # Uploads too sparse to resemble each other, in a small model
         (habits.SparseUploads, replace(Project.draw(2_000_638, crowd=False), rounds=30)),
+        # Weight decay alone, on a hinge loss, lies among the steps but for its rounding
+        (scikit.Sgd, Project(20026, 3, 35, examples=120, inequality=2, server="FedAdam")),
+        # A random few weights, whose residual is like noise
+        (habits.SparseUploads, Project(40195, 2, 35, examples=50, skew=0.2)),
+        # One of two sites alone trains a layer, so that the step there is its own update
+        (habits.FrozenLayers, Project(60058, 2, 14, examples=20, inequality=1, skew=1, clip=0.1)),
+        # One step of Adam is little more than signs, which stay the same
+        (
+            habits.LateData,
+            replace(
+                Project.draw(50023, False), clients=3, rounds=35, inequality=2, server="FedAvg"
+            ),
+        ),
         (scikit.Mlp, Project(1, clients=5, server="FedAdam", dtype="float16")),
         (scikit.Logistic, Project(2, clients=5, skew=0.2, server="FedAvgM")),
     ],

@@ -132,5 +132,6 @@ def _extended(sketches: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 def _is_signs(round: Round, row: int) -> bool:
     """An update of little more than signs can honestly stay the same."""
-    rows = [layer.unit[row] for layer in round.moving_layers]
-    return all(np.abs(row).sum() ** 2 >= 0.98 * np.count_nonzero(row) for row in rows)
+    sizes = [np.abs(layer.unit[row]) for layer in round.moving_layers]
+    # At norm 1, this is 1 if all entries are of one size or zero, and more otherwise.
+    return all(size.sum() * size.max() < 1.1 for size in sizes)

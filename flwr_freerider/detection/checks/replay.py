@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flwr_freerider.detection.checks.base import BuiltInCheck, Found, recall
-from flwr_freerider.detection.evidence import Abstain, Source, Strike
+from flwr_freerider.detection.evidence import Abstain, Source, SteadySource, Strike
 from flwr_freerider.detection.geometry import (
     norm,
     orthonormal,
@@ -24,6 +24,7 @@ from flwr_freerider.detection.geometry import (
     spread_evenly,
     unit,
 )
+from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.reasons import BlindSpot, Sign
 from flwr_freerider.detection.round import SKETCH, Round
 from flwr_freerider.state import Saved
@@ -31,14 +32,16 @@ from flwr_freerider.state import Saved
 # Residuals, as shares of their updates' norms
 WITNESS, WORTH_FOLLOWING = 0.01, 0.1
 TAKEN_UP = 5  # a residual has shrunk this many times, once the steps hold its update
+STEADY = 0.7  # the cosine of two updates
+MOSTLY_DECAY = 0.99  # an update's cosine with the model
 LARGEST_COPY = 50  # in its peers' updates. Beside a larger step, training could pass for rounding
 SAME_DIRECTION = 1e-3  # as a distance
-SECOND_DIRECTION = 0.03  # of the first singular value
+CLEARLY = 10  # times the rounding error
 SAMPLED_LAYERS, SAMPLED_WEIGHTS = 8, 96
 
 
 @dataclass
-class Originality:
+class OwnWork:
     """What one client has brought that the steps did not hold."""
 
     sample: np.ndarray = field(default_factory=lambda: np.empty(0))  # of its last new update
@@ -50,7 +53,7 @@ class Originality:
 
 class Replay(BuiltInCheck):
     name = "replay"
-    _clients: Saved[dict[int, Originality]]
+    _clients: Saved[dict[int, OwnWork]]
 
     def __init__(self) -> None:
         self._clients = {}
@@ -59,13 +62,12 @@ class Replay(BuiltInCheck):
         if not (round.fresh.any() and round.moving_layers):
             yield Abstain(BlindSpot.NO_CHANGE, routine=True)
             return
-        clients, versions = recall(round.nodes, self._clients, Originality), round.history.versions
-        sources = _find_sources(round, clients)
-        yield from ((row, Source()) for row in rows_of(sources))
+        clients, versions = recall(round.nodes, self._clients, OwnWork), round.history.versions
+        yield from _sources(round, clients)
         if len(versions) < 2:
             yield Abstain(BlindSpot.NO_STEP, routine=True)
         else:
-            yield from _replays(round, clients, round.fresh & ~sources)
+            yield from _replays(round, clients, round.fresh & ~round.received(Source))
         for client, sketch in zip(clients, round.sketch, strict=True):
             client.sketch, client.version = sketch.copy(), versions[-1].number if versions else 0
 
@@ -73,7 +75,7 @@ class Replay(BuiltInCheck):
         self._clients.pop(node_id, None)
 
 
-def _replays(round: Round, clients: list[Originality], among: np.ndarray) -> Found:
+def _replays(round: Round, clients: list[OwnWork], among: np.ndarray) -> Found:
     blended, remixed = _blended(round), _remixed(round, clients)
     witnesses = round.fresh & ~blended & ~remixed & (round.novelty > WITNESS)
     if not round.are_enough(witnesses):
@@ -91,13 +93,19 @@ def _blended(round: Round) -> np.ndarray:
     if not found.any():
         return found
     blends = {layer: layer.explained_by(span) for layer, span in round.spans.items()}
-    found &= round.in_any_layer([blends[layer] & ~round.stale[layer] for layer in blends])
+    found &= round.in_any_layer([blends[layer] & _needs_steps(layer) for layer in blends])
     found &= round.in_every_layer([blends[layer] | round.stale[layer] for layer in blends])
     return found
 
 
-def _remixed(round: Round, clients: list[Originality]) -> np.ndarray:
-    """Whether each update is a step with only its singular values changed, as by a truncated SVD.
+def _needs_steps(layer: Layer) -> np.ndarray:
+    """Whether each update is more than its last digits, and than weight decay could make."""
+    of_model = norm(layer.along(orthonormal([layer.sent[0], np.ones(layer.weights)])))
+    return np.asarray(layer.beyond_last_digits & (of_model < MOSTLY_DECAY))
+
+
+def _remixed(round: Round, clients: list[OwnWork]) -> np.ndarray:
+    """Whether each update is made of some of a step's singular components, and lacks others.
 
     It takes a layer that is probed whole. A client's step starts at the model before this one, or
     at the last one that it was sent.
@@ -111,15 +119,17 @@ def _remixed(round: Round, clients: list[Originality]) -> np.ndarray:
     for start in (version for version in earlier if version.number in last_sent):
         step = (latest.blocks[layer.key] - start.blocks[layer.key]).reshape(layer.shape)
         left, values, right = np.linalg.svd(step.astype(float), full_matrices=False)
-        # If only one direction is alive, every honest update has it too.
-        if (values > SECOND_DIRECTION * values[0]).sum() > 1:
-            components = np.einsum("rk,kc->krc", left, right).reshape(len(values), -1)
-            found |= layer.explained_by(components.astype(np.float32))
-    return np.asarray(found & ~round.stale[layer])
+        components = np.einsum("rk,kc->krc", left, right).reshape(len(values), -1)
+        # A client that alone trains this layer has all of the components, and is honest.
+        error = layer.rounding[:, None]
+        lacking = (abs(layer.along(components)) < error) & (unit(values) > CLEARLY * error)
+        found |= layer.explained_by(components.astype(np.float32)) & lacking.any(axis=1)
+    # The components of a very sparse step are single weights, which any client may change again.
+    return np.asarray(found & _needs_steps(layer) & (layer.density > 0.25))
 
 
-def _find_sources(round: Round, clients: list[Originality]) -> np.ndarray:
-    """Whether the steps have ever taken up an update of each client's that was new at its time."""
+def _sources(round: Round, clients: list[OwnWork]) -> Found:
+    """The clients of which the steps have ever taken up an update that was new at its time."""
     layers = spread_evenly(np.array(round.layers), SAMPLED_LAYERS).tolist()
     places = [spread_evenly(np.arange(layer.weights), SAMPLED_WEIGHTS) for layer in layers]
     spans = [
@@ -133,11 +143,14 @@ def _find_sources(round: Round, clients: list[Originality]) -> np.ndarray:
 
     samples = unit(round.sample_at(zip(layers, places, strict=True)))
     blank = np.zeros(samples.shape[1])
-    earlier = [client.sample if client.sample.shape == blank.shape else blank for client in clients]
-    taken_up = TAKEN_UP * novelty(np.array(earlier, np.float32)) < [c.novelty for c in clients]
-    for row in rows_of(taken_up):
-        clients[row].is_source = True
-    novelties = novelty(samples)
-    for row in rows_of(round.fresh & (novelties > WORTH_FOLLOWING)):
-        clients[row].sample, clients[row].novelty = samples[row].astype(np.float16), novelties[row]
-    return np.array([client.is_source for client in clients])
+    earlier = np.array(
+        [c.sample if c.sample.shape == blank.shape else blank for c in clients], "f4"
+    )
+    taken_up = TAKEN_UP * novelty(earlier) < [client.novelty for client in clients]
+    is_steady, novelties = np.vecdot(samples, earlier) > STEADY, novelty(samples)
+    for row, client in enumerate(clients):
+        client.is_source |= bool(taken_up[row])
+        if client.is_source:
+            yield row, SteadySource() if is_steady[row] else Source()
+        if round.fresh[row] and novelties[row] > WORTH_FOLLOWING:
+            client.sample, client.novelty = samples[row].astype(np.float16), float(novelties[row])

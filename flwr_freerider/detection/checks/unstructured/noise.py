@@ -9,18 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_freerider.detection.checks.base import Found, recall
+from flwr_freerider.detection.checks.unstructured import noisy_replay
 from flwr_freerider.detection.checks.unstructured.under_noise import (
     PEERS,
     Blocks,
     NoiseLike,
     lie_on_noise,
-    noise_like_residuals,
     noise_like_updates,
     training_span,
 )
 from flwr_freerider.detection.coherence import FEWEST_WEIGHTS
 from flwr_freerider.detection.evidence import Abstain, Evidence, Noise, Source, Strike, excused
-from flwr_freerider.detection.geometry import norm, orthonormal, rows_of, spread_evenly
+from flwr_freerider.detection.geometry import orthonormal, rows_of, spread_evenly
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.reasons import BlindSpot, Excuse, Sign
 from flwr_freerider.detection.round import Round
@@ -31,8 +31,6 @@ LOUD_ROUNDS = 3  # in a row, which make loud noise a client's habit
 FEWEST_SHOWINGS = 2  # among many riders, one noise will now and then look like training
 HABIT_ROUNDS, LONE_LAYER_ROUNDS = 50, 100
 MOST_PEERS = 24
-OUTSIZED_STEP = 2.5  # times the peers' usual part of the steps. Honest momentum gives up to 2
-FEWEST_TO_COMPARE = 4  # peers
 
 
 @dataclass
@@ -99,12 +97,13 @@ def find(round: Round, histories: dict[int, NoiseHistory], *, accuses: bool) -> 
     if plain:
         spans = {layer: training_span(round, layer, peers) for layer in layers}
         for suspect in plain:
-            yield (
-                suspect.row,
-                _judge(round, clients[suspect.row], suspect, spans, peers, is_private),
-            )
+            evidence = _judge(round, clients[suspect.row], suspect, spans, peers, is_private)
+            yield suspect.row, evidence
     if replayed and not is_private:
-        yield from _judge_residuals(round, clients, replayed, layers, peers)
+        doubtful = [
+            one for one in replayed if not _may_be_honest(round, clients[one.row], one.row, peers)
+        ]
+        yield from noisy_replay.judge(round, doubtful, layers, peers)
 
 
 def _suspects(round: Round, layers: list[Layer]) -> tuple[list[NoiseLike], list[NoiseLike]]:
@@ -114,7 +113,7 @@ def _suspects(round: Round, layers: list[Layer]) -> tuple[list[NoiseLike], list[
     if len(round.history.versions) < 2:
         return plain, []
     among[[suspect.row for suspect in plain]] = False
-    return plain, noise_like_residuals(round, layers, among & ~round.received(Source))
+    return plain, noisy_replay.suspects(round, layers, among & ~round.received(Source))
 
 
 def _note_privacy_noise(
@@ -168,42 +167,6 @@ def _judge(
     if is_loud or is_private or _may_be_honest(round, client, suspect.row, peers):
         return Noise(Sign.LOUD_NOISE, figures, convicts=False)
     return Noise(Sign.NOISE, figures)
-
-
-def _judge_residuals(
-    round: Round,
-    clients: list[NoiseHistory],
-    suspects: list[NoiseLike],
-    layers: list[Layer],
-    peers: np.ndarray,
-) -> Found:
-    """Strike the residuals that hold no training, where a little would have shown.
-
-    The control for that is half the residual of one of the smaller peers.
-    """
-    theirs = {layer: round.residuals(layer, spread_evenly(peers, PEERS)) for layer in layers}
-    sizes = norm(np.hstack([*theirs.values()]))
-    small = np.argsort(sizes)[len(sizes) // 4]
-    control = {layer: residuals[small] / 2 for layer, residuals in theirs.items()}
-    spans = {layer: orthonormal(residuals) for layer, residuals in theirs.items()}
-    # The control must not lean on itself.
-    other_spans = {
-        layer: orthonormal(residuals * (np.arange(len(sizes)) != small)[:, None])
-        for layer, residuals in theirs.items()
-    }
-    # A rider that is sampled replays several steps at once, under noise to match.
-    from_steps = round.norm * np.sqrt(1 - round.novelty**2)
-    is_outsized = from_steps > OUTSIZED_STEP * np.median(from_steps[peers])
-    figures = "beyond those changes its update had no structure, and was like no other"
-    for suspect in suspects:
-        row = suspect.row
-        is_excused = _may_be_honest(round, clients[row], row, peers) or suspect.may_be_rounding()
-        if is_excused or suspect.shows_training(spans):
-            continue
-        if not suspect.would_hide(control, other_spans):
-            yield row, Noise(Sign.STEP_AND_NOISE, figures)
-        elif is_outsized[row] and len(peers) >= FEWEST_TO_COMPARE:
-            yield row, Noise(Sign.STEP_AND_NOISE, figures, convicts=False)
 
 
 def _may_be_honest(round: Round, client: NoiseHistory, row: int, peers: np.ndarray) -> bool:

@@ -22,7 +22,7 @@ CHANCE, SHOWN, EXPECTED = z_for(1 / 160), z_for(1 / 30_000), 10.0
 FEWEST_ROUNDS, FEWEST_WITNESSES = 5, 2
 LOUD, LOUD_ROUNDS = 2.0, 8
 EXCUSED_ROUNDS = 60
-STEPS = 3  # more would take too much out of a small model's updates
+MOST_STEPS = 3  # more would take too much out of a small model's updates
 SIGNS = Sign.NOISE, Sign.STEP_AND_NOISE
 
 
@@ -101,7 +101,8 @@ def _judge(round: Round, pattern: Pattern, is_noise: np.ndarray) -> Evidence | N
 
 def _views(round: Round) -> np.ndarray:
     """By client: a sample of its update, and that sample's residual beyond the last steps."""
-    by_layer = [[step[at] for step in round.history.steps(k.key, STEPS)] for k, at in round.sampled]
+    depth = min(MOST_STEPS, len(round) // 2)  # as many steps as clients would hold all their work
+    by_layer = [[step[at] for step in round.history.steps(k.key, depth)] for k, at in round.sampled]
     steps = [np.hstack(parts) for parts in zip(*by_layer, strict=True)]
     residuals = project_out(round.sample, orthonormal(steps)) if steps else round.sample
     return np.stack([round.sample, residuals], axis=1)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_freerider.detection.chance import SURE, chi_squared_z
-from flwr_freerider.detection.coherence import Coherence, measure
 from flwr_freerider.detection.geometry import (
     mixing,
     norm,
@@ -29,7 +28,6 @@ PEERS, STEPS = 10, 2
 DECAY = 0.2  # an update's cosine with the model, negated
 IN_PEERS_SPAN = 0.1  # the least of an honest update's energy
 LOUDEST_FAINT = 4.0  # in honest updates
-BEYOND_DOUBT = 1.5 * SURE
 FLAT, THINNEST = 1.8, 0.1  # a floor's highest over its lowest, and its share of the energy
 
 Blocks = dict[Layer, np.ndarray]
@@ -58,20 +56,6 @@ class NoiseLike:
         theirs = norm(np.column_stack([layer.norm[peers] for layer in self.blocks]))
         return float(ratio(norm(np.hstack([*self.blocks.values()])), np.quantile(theirs, 0.25)))
 
-    def would_hide(self, training: Blocks, spans: Blocks) -> bool:
-        """Whether this training, laid under the noise, would fail to show beyond doubt.
-
-        The noise gets random signs first, so that no training of its own can help.
-        """
-        blocks = {
-            layer: block * np.sign(mixing(1, layer.weights)[0]) + training[layer]
-            for layer, block in self.blocks.items()
-        }
-        if NoiseLike(self.row, blocks).lean(spans) > BEYOND_DOUBT:
-            return False
-        rows = np.array([self.row])
-        return not any(_coherence(layer, rows, block).witness for layer, block in blocks.items())
-
     def is_faint(self, loudness: float) -> bool:
         """Whether a real update under it would give twice the signal that shows training."""
         weights = sum(layer.weights for layer in self.blocks)
@@ -93,27 +77,6 @@ def noise_like_updates(round: Round, layers: list[Layer], among: np.ndarray) -> 
     return [
         NoiseLike(row, {layer: _update(layer, row) for layer in layers if noisy[layer][row]})
         for row in rows_of(among & ~trained & round.in_any_layer([*noisy.values()]))
-    ]
-
-
-def noise_like_residuals(round: Round, layers: list[Layer], among: np.ndarray) -> list[NoiseLike]:
-    """Likewise, for what is left of the updates beyond the model and its last steps."""
-    suspects = {row: Blocks() for row in rows_of(among)}
-    # Most updates show their training in the smallest layer, which spares reading the others.
-    for layer in sorted(round.moving_layers, key=lambda layer: layer.weights):
-        if not len(rows := np.array([*suspects])):
-            break
-        residuals = round.residuals(layer, rows)
-        found = _coherence(layer, rows, residuals)
-        is_real = ratio(norm(residuals), layer.norm[rows]) > layer.rounding[rows]
-        for at in rows_of(is_real & found.noise_like) if layer in layers else ():
-            suspects[rows[at]][layer] = residuals[at]
-        for row in rows[is_real & found.trained]:
-            del suspects[row]
-    return [
-        NoiseLike(row, blocks)
-        for row, blocks in suspects.items()
-        if blocks and not round.is_masked(row)
     ]
 
 
@@ -148,10 +111,6 @@ def _have_floor(matrices: np.ndarray) -> np.ndarray:
     is_flat = heights.max(axis=1) < FLAT * heights.min(axis=1)
     is_thick = heights.mean(axis=1) * of_noise.sum() > THINNEST * eigenvalues.sum(axis=1)
     return np.asarray(is_flat & is_thick)
-
-
-def _coherence(layer: Layer, rows: np.ndarray, blocks: np.ndarray) -> Coherence:
-    return measure(blocks.reshape(-1, *layer.shape), layer.sent[rows].reshape(-1, *layer.shape))
 
 
 def _update(layer: Layer, row: int) -> np.ndarray:

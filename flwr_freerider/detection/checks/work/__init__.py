@@ -17,7 +17,7 @@ from flwr_freerider.detection.checks.work import alignment
 from flwr_freerider.detection.checks.work.peers import RecentUpdates, largest_group
 from flwr_freerider.detection.checks.work.resemblance import Resemblance
 from flwr_freerider.detection.checks.work.score import work_scores
-from flwr_freerider.detection.evidence import Abstain, Idle, Source, Twin, Work
+from flwr_freerider.detection.evidence import Abstain, Idle, SteadySource, Twin, Work
 from flwr_freerider.detection.geometry import rows_of
 from flwr_freerider.detection.reasons import BlindSpot
 from flwr_freerider.detection.round import Round
@@ -72,4 +72,4 @@ def _is_in_the_steps(round: Round) -> np.ndarray:
     differ by just its update.
     """
     is_small = round.novelty < MOSTLY_TAKEN_OUT * np.median(round.novelty)
-    return np.asarray(round.received(Source) & is_small)
+    return np.asarray(round.received(SteadySource) & is_small)
