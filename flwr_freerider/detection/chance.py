@@ -14,10 +14,6 @@ def z_for(chance: float) -> float:
     return -NormalDist().inv_cdf(chance)
 
 
-def chance_of(z: float) -> float:
-    return math.erfc(z / math.sqrt(2)) / 2
-
-
 def chi_squared_z(terms: np.ndarray) -> float:
     """The sum of these squares of standard normals, as a z, by Wilson and Hilferty."""
     if not len(terms):

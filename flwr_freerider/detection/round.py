@@ -178,7 +178,7 @@ class Round:
 
     @cached_property
     def relative_norm(self) -> np.ndarray:
-        """Each update's length, as a share of what is usual among the fresh ones."""
+        """Each update's norm, as a share of what is usual among the fresh ones."""
         return ratio(self.norm, np.median(self.norm[self.fresh]) if self.fresh.any() else 0, 1)
 
     def is_masked(self, row: int) -> bool:

@@ -134,13 +134,14 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
 
     def _format(self, phase: Phase) -> MessageFormat:
         training = phase == "train"
+        averages_metrics = self._setting(f"{phase}_metrics_aggr_fn") is aggregate_metricrecords
+        aggregate = getattr(self.strategy.aggregate_train, "__func__", None)
         return MessageFormat(
             model_key=self._model_key if training else None,
             count_key=self._setting("weighted_by_key"),
             loss_key=self._setting("train_loss_key") if training else None,
-            lists_must_match=self._setting(f"{phase}_metrics_aggr_fn") is aggregate_metricrecords,
-            only_averages=getattr(self.strategy.aggregate_train, "__func__", None)
-            is FedAvg.aggregate_train,
+            lists_must_match=averages_metrics,
+            only_averages=training and averages_metrics and aggregate is FedAvg.aggregate_train,
         )
 
     def _send(

@@ -40,13 +40,13 @@ def find(round: Round, streaks: dict[int, Streak]) -> Found:
     suspects = round.fresh & (abs(share) < SURE * error) & (share + SURE * error < MOST_OF_MODEL)
     for row in rows_of(witnesses & ~suspects):
         streaks.pop(round.nodes[row], None)
-    white = round.in_any_layer([found.noise_like for found in round.coherences.values()])
-    white &= ~round.in_any_layer([found.trained for found in round.coherences.values()])
+    noise_like = round.in_any_layer([found.noise_like for found in round.coherences.values()])
+    noise_like &= ~round.in_any_layer([found.trained for found in round.coherences.values()])
     for row in rows_of(suspects):
         streak = streaks.setdefault(round.nodes[row], Streak())
         _extend(streak, np.hstack([one.reply(row)[at] for one, at in round.sampled]))
         unlike = streak.rounds > 1 and streak.likeness < SURE * math.sqrt(streak.rounds - 1)
-        if white[row] or (unlike and streak.rounds * weights >= FEWEST_WEIGHTS):
+        if noise_like[row] or (unlike and streak.rounds * weights >= FEWEST_WEIGHTS):
             usual = np.median(correlation[witnesses])
             figures = (
                 f"its weights' correlation with that model was {correlation[row]:z.2f}, where the "
@@ -66,8 +66,8 @@ def _share_of_model(round: Round, weights: int) -> tuple[np.ndarray, np.ndarray]
         both += along * layer.norm
         sums = layer.along(np.ones(layer.weights, np.float32))
         update += layer.norm**2 * (1 - sums**2 / layer.weights)
-    rest = np.maximum(update - ratio(both**2, model), 0)
-    return ratio(model + both, model), np.sqrt(ratio(rest, model * weights, 1e30))
+    residual = np.maximum(update - ratio(both**2, model), 0)
+    return ratio(model + both, model), np.sqrt(ratio(residual, model * weights, 1e30))
 
 
 def _extend(streak: Streak, reply: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Training that the work score cannot see: in a part of the model, or under loud noise.
+"""Training that the work score cannot see: in a part of the model, or under noise.
 
 What such an update holds must still bear on its peers' updates. Noise does not, and since its signs
 are random, each round gives it a z of about 0 ± 1. Training adds up over the rounds.
@@ -40,6 +40,7 @@ def find(round: Round) -> Found:
         np.flatnonzero(round.unsuspected() & ~round.doubted & ~obscure), MOST_PEERS
     )
     rows = rows_of(round.fresh & obscure) if len(peers) else []
+    # A rider can put a global step under its noise, so only a partial update may lean on that.
     theirs = {kind: _changes(round, peers, is_whole=kind) for kind in set(partial[rows])}
     for row in rows:
         own = _own_change(round, row)
@@ -48,7 +49,7 @@ def find(round: Round) -> Found:
 
 
 def _changes(round: Round, rows: np.ndarray, *, is_whole: bool) -> np.ndarray:
-    """The peers' updates, or only their residuals: a rider can put a global step under noise."""
+    """The peers' updates, or only their residuals beyond the global steps."""
     blocks = [
         (layer.updates(rows) if is_whole else round.residuals(layer, rows))
         * ~layer.unchanged[rows, None]

@@ -81,7 +81,7 @@ class CommonKnowledge:
 
 
 def cut(layer: Layer, rows: slice | np.ndarray, columns: int) -> np.ndarray:
-    """Updates as matrices of unit length, without the weights that were merely set to zero."""
+    """Updates as matrices of norm 1, without the weights that were merely set to zero."""
     matrices = layer.unpruned(rows, columns)
     matrices[layer.unchanged[rows]] = 0
     flat = matrices.reshape(len(matrices), math.prod(matrices.shape[1:]))
