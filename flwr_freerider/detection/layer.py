@@ -94,8 +94,13 @@ class Layer:
         """Whether each update is well above rounding, and only rounding lies outside the basis."""
         found = norm(self.along(basis)) > 0.999
         residuals = norm(project_out(self.unit[found], basis))
-        found[found] = residuals <= np.minimum(self.rounding[found], 0.002)
+        found[found] = residuals <= self.tolerance[found]
         return np.asarray(found)
+
+    @cached_property
+    def tolerance(self) -> np.ndarray:
+        """The share of each update's norm that an exact fit may leave."""
+        return np.asarray(np.minimum(self.rounding, 0.002))
 
     @cached_property
     def rounding(self) -> np.ndarray:

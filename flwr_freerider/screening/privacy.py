@@ -73,13 +73,10 @@ class Privacy:
 
 def with_echoes_nudged(decisions: list[Decision]) -> list[Decision]:
     """An echo that is kept would make Flower's clipping divide by zero."""
-
-    def nudged(decision: Decision) -> Decision:
-        arrays, model = decision.read.arrays, decision.read.sent.arrays
-        is_echo = all(np.array_equal(array, model.get(key, ())) for key, array in arrays.items())
-        return decision.replacing(_least_update(decision, model)) if is_echo else decision
-
-    return [nudged(decision) if decision.is_kept else decision for decision in decisions]
+    return [
+        d.replacing(_least_update(d, d.read.sent.arrays)) if d.is_kept and d.read.is_echo else d
+        for d in decisions
+    ]
 
 
 def mean_metrics(records: Sequence[Mapping[str, Any]], weights: np.ndarray) -> dict[str, Any]:

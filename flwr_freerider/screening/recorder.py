@@ -30,7 +30,7 @@ class Recorder(Stateful):
     pardons: Saved[list[Pardoned]]
     contributions: Saved[dict[int, Contribution]]
     ledger: Saved[PackedLedger] = PackedLedger()
-    _unread: Saved[set[int]]  # nodes that have sent a usable reply which could not be judged
+    _unread: Saved[set[int]]  # nodes that have sent a usable update which could not be judged
     _checks: Saved[dict[str, CheckTally]]
     _excuses: Saved[dict[str, int]]
     _participation: Saved[dict[int, Participation]]  # each weight is a sum over rounds
@@ -72,7 +72,8 @@ class Recorder(Stateful):
             node, cause = one.read.node_id, one.unjudged
             if cause and isinstance(cause, str):
                 self.note(cause)
-                self._unread.add(node)
+                if not one.read.is_echo:
+                    self._unread.add(node)
             if one.read.reply.error:
                 self.assessments.setdefault(node, Assessment(reason=NO_REPLY_YET))
             elif cause and self.standing(node) != Standing.CONVICTED:

@@ -101,6 +101,14 @@ class Read:
     def form(self) -> frozenset[Remark]:
         return frozenset(self.mismatches)
 
+    @property
+    def is_echo(self) -> bool:
+        """Whether it holds nothing but arrays of the sent model, bit for bit."""
+        own, sent = self.arrays, self.sent.arrays
+        return all(
+            k in own and k in sent and np.array_equal(own[k], sent[k]) for k in self.reply.tensors
+        )
+
     def having(self, *problems: Problem) -> list[Remark]:
         return [mismatch for mismatch in self.mismatches if mismatch.problem in problems]
 

@@ -80,3 +80,12 @@ def test_when_everyone_stops_nobody_is_named(start):
     report = play(skipping(lambda _, round: round >= start), 12)
     assert set(standings(report)) == {"idle"} and not report.free_riders
     assert (NOBODY_TRAINED in report.notes) == (start == 1)
+
+
+def test_a_round_that_cannot_be_judged_clears_those_who_sent_updates_in_it_and_no_echo():
+    def client(model, site, round):
+        if round == 1 and site:  # nothing of the model, so these do not look like weights
+            return {key: value - model[key] for key, value in train(model, site, round).items()}
+        return model if site < 2 else train(model, site, round)
+
+    assert play(client, 7).free_riders == {node(0)}

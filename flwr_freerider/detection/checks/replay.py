@@ -33,7 +33,6 @@ from flwr_freerider.state import Saved
 WITNESS, WORTH_FOLLOWING = 0.01, 0.1
 TAKEN_UP = 5  # a residual has shrunk this many times, once the steps hold its update
 STEADY = 0.7  # the cosine of two updates
-MOSTLY_DECAY = 0.99  # an update's cosine with the model
 LARGEST_COPY = 50  # in its peers' updates. Beside a larger step, training could pass for rounding
 SAME_DIRECTION = 1e-3  # as a distance
 CLEARLY = 10  # times the rounding error
@@ -101,7 +100,10 @@ def _blended(round: Round) -> np.ndarray:
 def _needs_steps(layer: Layer) -> np.ndarray:
     """Whether each update is more than its last digits, and than weight decay could make."""
     of_model = norm(layer.along(orthonormal([layer.sent[0], np.ones(layer.weights)])))
-    return np.asarray(layer.beyond_last_digits & (of_model < MOSTLY_DECAY))
+    beyond_model = np.sqrt(np.maximum(1 - of_model**2, 0))
+    return np.asarray(
+        layer.beyond_last_digits & (beyond_model > np.maximum(WITNESS, CLEARLY * layer.tolerance))
+    )
 
 
 def _remixed(round: Round, clients: list[OwnWork]) -> np.ndarray:

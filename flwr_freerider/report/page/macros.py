@@ -100,7 +100,8 @@ Flagged in {{ client.flags }} of its {{ client.marks|length|counted("round") }}.
 {% macro dot_legend(chart) %}
 <ul class="legend">
 {% for outcome, text in [("convicted", "convicted"), ("wronged", "falsely accused"),
-  ("unproven", "unproven"), ("missed", "missed rider"), ("free", "others")]
+  ("silent", "named for silence"), ("unproven", "unproven"),
+  ("missed", "missed rider"), ("free", "others")]
   if "dots " + outcome in chart.paths %}
 <li><i class="dot {{ outcome }}"></i> {{ text }}</li>
 {% endfor %}

@@ -60,7 +60,7 @@ dl div { display: flex; justify-content: space-between; border-bottom: 1px solid
 .missed { --tone: var(--missed); }
 .working { --tone: var(--working); }
 .unproven { --tone: var(--unproven); }
-.idle { --tone: var(--idle); }
+.idle, .silent { --tone: var(--idle); }
 .unjudged { --tone: var(--unjudged); }
 .undecided { --tone: var(--faint); }
 .free { --tone: var(--free); }
