@@ -89,3 +89,16 @@ def test_a_round_that_cannot_be_judged_clears_those_who_sent_updates_in_it_and_n
         return model if site < 2 else train(model, site, round)
 
     assert play(client, 7).free_riders == {node(0)}
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [(lambda w: 0.99 * w, {node(0)}), (lambda w: w + 0.01, set()), (np.zeros_like, set())],
+    ids=["scaled", "shifted", "zeros"],
+)
+def test_only_a_scaled_model_is_surely_no_update(change, named):
+    def client(model, site, round):
+        return train(model, site, round) if site else {k: change(v) for k, v in model.items()}
+
+    report = play(client, 5)
+    assert standings(report)[0] == "idle" and report.free_riders == named

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.checks.base import BuiltInCheck, Found, recall
 from flwr_freerider.detection.evidence import Idle, Strike, excused
-from flwr_freerider.detection.geometry import norm, rows_of
+from flwr_freerider.detection.geometry import norm, ratio, rows_of
 from flwr_freerider.detection.reasons import (
     EXPLANATIONS,
     NOBODY_TRAINED,
@@ -19,7 +20,9 @@ from flwr_freerider.detection.reasons import (
     Pause,
     Sign,
 )
-from flwr_freerider.detection.round import SKETCH, Round
+from flwr_freerider.detection.round import SAMPLE, SKETCH, Round
+from flwr_freerider.detection.rounding import is_rounded
+from flwr_freerider.detection.weights import is_trainable
 from flwr_freerider.state import Saved
 
 BATCH_SIZES = (*range(2, 65), 96, 100, 128, 200, 256, 500, 512, 1000, 1024)
@@ -71,6 +74,10 @@ class Silence(BuiltInCheck):
         examples, sign = round.updates[row].examples, _sign(round, row)
         is_too_small = examples is not None and self._is_too_small(examples, smallest_trainer)
         client.silent += 1
+        # Training can leave just zeros or new biases under a penalty, or one shift under RMSprop.
+        client.trained |= sign == Sign.ZEROS or (
+            sign == Sign.RESCALED and not _is_rescaled(round.updates[row])
+        )
         client.missed += not is_too_small
         is_named = client.missed >= SILENT_TURNS and not (client.trained or is_too_small)
         too_few = examples if is_too_small and smallest_trainer < np.inf else None
@@ -98,6 +105,16 @@ def _note_update(round: Round, row: int, client: Activity) -> None:
     if not strikes:
         client.trained_on = round.updates[row].examples
         client.reply, client.distance = round.reply_sketch[row].copy(), float(round.norm[row])
+
+
+def _is_rescaled(update: Update) -> bool:
+    """Whether the reply is the whole model times one factor."""
+    keys = [key for key, array in update.sent.items() if is_trainable(key, array)]
+    sent, reply = (
+        np.hstack([model[key].flat[:SAMPLE] for key in keys], dtype=float)
+        for model in (update.sent, update.reply)
+    )
+    return is_rounded(sent * ratio(sent @ reply, sent @ sent), reply)
 
 
 def _sign(round: Round, row: int) -> Sign:

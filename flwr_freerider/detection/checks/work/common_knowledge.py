@@ -11,6 +11,7 @@ from flwr_freerider.detection.history import History
 from flwr_freerider.detection.layer import Layer
 from flwr_freerider.detection.rounding import ROUNDING
 
+COMPONENTS = 8
 SHORTEST_LINE = 12  # in a shorter row or column, a projection would take too much of the update
 
 
@@ -33,12 +34,7 @@ class CommonKnowledge:
         known = [*steps[:1], model, *steps[1:]]
         self._plain = orthonormal([matrix.ravel() for matrix in known])
         for step in steps[:1]:
-            known += [
-                np.sign(step),
-                step * abs(step),
-                step * abs(model),
-                abs(step) * np.sign(model),
-            ]
+            known += _functions_of(step, model)
         known += [a @ b.T @ c for a, b, c in product(steps[:2], repeat=3)]
         self._basis = orthonormal(self._without_lines(np.array(known, np.float32)))
 
@@ -78,6 +74,17 @@ class CommonKnowledge:
             along = np.einsum("nrc,rc->nr" if axis else "nrc,rc->nc", matrices, lines)
             matrices -= np.multiply(np.expand_dims(along, axis + 1), lines, out=scratch)
         return matrices.reshape(len(matrices), math.prod(matrices.shape[1:]))
+
+
+def _functions_of(step: np.ndarray, model: np.ndarray) -> list[np.ndarray]:
+    """Bends of the step, weight by weight, and its main singular components, plain and bent."""
+    left, values, right = np.linalg.svd(step, full_matrices=False)
+    components = np.einsum(
+        "rk,k,kc->krc", left[:, :COMPONENTS], values[:COMPONENTS], right[:COMPONENTS]
+    )
+    smoothed = components[: COMPONENTS // 2].sum(axis=0)
+    bends = [np.sign(step), step * abs(step), step * abs(model), abs(step) * np.sign(model)]
+    return [*bends, *components, np.sign(smoothed), smoothed * abs(smoothed)]
 
 
 def cut(layer: Layer, rows: slice | np.ndarray, columns: int) -> np.ndarray:
