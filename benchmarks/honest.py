@@ -13,7 +13,7 @@ from flwr_freerider.detection.rounding import is_rounded
 from flwr_freerider.experiments.tables import Table, publish
 from flwr_freerider.strategies.records import to_weights
 
-FIRST_SEED = 5_000_000  # nothing was tuned on these
+FIRST_SEED = 6_000_000  # nothing was tuned on these
 WIDE = "PyTorch, a million weights"
 COUNTS = ("clients", "convicted", "named", "silent", "replies", "flagged")
 STANDINGS = ("working", "idle", "unproven")

@@ -39,6 +39,8 @@ LOGISTIC, _, MLP = small_models.MODELS
                 Project.draw(50023, False), clients=3, rounds=35, inequality=2, server="FedAvg"
             ),
         ),
+        # A lone layer whose honest updates range all the way down to noise
+        (scikit.Sgd, replace(Project.draw(5_000_305, crowd=True), rounds=3)),
         (scikit.Mlp, Project(1, clients=5, server="FedAdam", dtype="float16")),
         (scikit.Logistic, Project(2, clients=5, skew=0.2, server="FedAvgM")),
     ],

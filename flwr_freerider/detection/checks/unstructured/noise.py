@@ -47,14 +47,15 @@ class NoiseHistory:
 def is_visible(round: Round) -> bool:
     """Whether one round of this model can tell noise from training.
 
-    A lone layer's honest updates can be close to noise, so there the margin must be wide.
+    A lone layer's honest updates can be close to noise, so there even the fainter ones must be
+    far from it.
     """
     layers, large = round.moving_layers, _large(round.moving_layers)
     if len(layers) > 1 or not large:
         return bool(large)
     coherence = round.coherences[large[0]]
     structured = coherence.value[coherence.trained & round.fresh]
-    return bool(len(structured) and np.median(structured) > LONE_LAYER_WITNESS)
+    return bool(len(structured) and np.quantile(structured, 0.25) > LONE_LAYER_WITNESS)
 
 
 def note_lone_layer(round: Round, histories: dict[int, NoiseHistory]) -> None:
