@@ -154,7 +154,7 @@ services:
       - --ca=/public/ca.crt
       - --names=/runs/names.json
       - --out=/runs/${FREERIDER_RUN:-demo}
-      - --run-config=clients=5 rounds=8 action="ban" round-timeout=120
+      - --run-config=clients=5 rounds=8 action="withhold" round-timeout=120
       - --run-config=${FREERIDER_CONFIG:-}
     networks: [control]
     volumes: [public:/public:ro, runs:/runs:ro]

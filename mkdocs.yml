@@ -61,6 +61,7 @@ nav:
   - Guides:
       - your-project.md
       - report.md
+      - withhold.md
       - contribution.md
       - audit.md
       - simulation.md

@@ -1,7 +1,7 @@
 """The standing trial: does the guard, with its default options, accuse an honest client?"""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from flwr.app import ArrayRecord, Context, Message
 from scipy.stats import beta
@@ -27,7 +27,7 @@ def judge(family: str, seed: int, crowd: bool) -> dict:
 
     def note_senders(message: Message, context: Context, call_next: Callable) -> Message:
         reply = call_next(message, context)
-        if reply.has_content() and _differs(message.content["arrays"], reply.content["arrays"]):
+        if reply.has_content() and differs(message.content["arrays"], reply.content["arrays"]):
             senders.add(context.node_id)
         return reply
 
@@ -50,7 +50,7 @@ def judge(family: str, seed: int, crowd: bool) -> dict:
     }
 
 
-def _differs(sent: ArrayRecord, reply: ArrayRecord) -> bool:
+def differs(sent: ArrayRecord, reply: ArrayRecord) -> bool:
     """Whether a site has sent an update: any change but the rounding of its numbers."""
     pairs = zip(to_weights(sent).values(), to_weights(reply).values(), strict=True)
     return not all(is_rounded(old, new) for old, new in pairs)
@@ -67,6 +67,16 @@ def upper_bound(wrong: int, trials: int) -> str:
     return f"1 in {1 / beta.ppf(0.95, wrong + 1, trials - wrong):,.0f}"
 
 
+def jobs(families: Iterable[str], first_seed: int, seeds: int) -> list[tuple[str, int, bool]]:
+    return [
+        (family, first_seed + 100 * number + 2 * place + crowd, crowd)
+        for number in range(seeds)
+        for place, family in enumerate(families)
+        for crowd in (False, True)
+        if (number % 3 == 0 if not crowd else family != WIDE)
+    ]
+
+
 def main() -> None:
     parser = runs.parser(__doc__, "honest")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
@@ -74,14 +84,7 @@ def main() -> None:
     parser.add_argument("--tuning", action="store_true", help="leave the held-out families out")
     given = parser.parse_args()
     families = TUNED_ON | HABITS if given.tuning else FAMILIES
-    jobs = [
-        (family, given.first_seed + 100 * number + 2 * place + crowd, crowd)
-        for number in range(given.seeds)
-        for place, family in enumerate(families)
-        for crowd in (False, True)
-        if (number % 3 == 0 if not crowd else family != WIDE)
-    ]
-    results = runs.run_all(judge, jobs, given)
+    results = runs.run_all(judge, jobs(families, given.first_seed, given.seeds), given)
     rows = [
         row(name + " (held out)" * (name in HELD_OUT), [r for r in results if r["job"][0] == name])
         for name in families

@@ -13,7 +13,15 @@ if TYPE_CHECKING:
     from flwr_freerider.detection.evidence import Abstain, PValue, Strike
     from flwr_freerider.detection.standing import Standing
     from flwr_freerider.errors import FreeRiderError
-    from flwr_freerider.events import Event, Pardoned, ReplyRejected, RoundJudged, StandingChanged
+    from flwr_freerider.events import (
+        Banned,
+        Event,
+        HoldChanged,
+        Pardoned,
+        ReplyRejected,
+        RoundJudged,
+        StandingChanged,
+    )
     from flwr_freerider.screening.decoders import from_changes, from_gradients
     from flwr_freerider.simulation.grid import SimulationGrid
     from flwr_freerider.strategies.guard import FreeRiderGuard
@@ -21,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Abstain",
+    "Banned",
     "Case",
     "Check",
     "Detector",
@@ -28,6 +37,7 @@ __all__ = [
     "Finding",
     "FreeRiderError",
     "FreeRiderGuard",
+    "HoldChanged",
     "LegacyFreeRiderGuard",
     "PValue",
     "Pardoned",
@@ -59,7 +69,15 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "detection.evidence": ["Abstain", "PValue", "Strike"],
         "detection.standing": ["Standing"],
         "errors": ["FreeRiderError"],
-        "events": ["Event", "Pardoned", "ReplyRejected", "RoundJudged", "StandingChanged"],
+        "events": [
+            "Banned",
+            "Event",
+            "HoldChanged",
+            "Pardoned",
+            "ReplyRejected",
+            "RoundJudged",
+            "StandingChanged",
+        ],
         "screening.decoders": ["from_changes", "from_gradients"],
         "simulation.grid": ["SimulationGrid"],
         "strategies.guard": ["FreeRiderGuard"],

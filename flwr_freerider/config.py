@@ -16,7 +16,7 @@ from flwr_freerider.task.sources import has_named_sites
 
 MAX_CLIENTS = 100_000
 NAMED_SETS = ("digits", "mnist", "mnist-pairs", "fashion-mnist", "cifar10")
-UNSTATED = "auto"  # `free-riders` under `flwr run`, which passes every key
+UNSTATED = "auto"  # `free-riders` and `action` under `flwr run`, which passes every key
 
 
 class RunConfig(BaseModel):
@@ -72,8 +72,8 @@ class RunConfig(BaseModel):
     fake_reports: bool = Field(False, description="riders vary their reports to wef by epoch")
 
     detector: str = Field("default", description=f"{', '.join([*DETECTORS, WEF])} or module:name")
-    action: Literal["monitor", "exclude", "ban"] = Field(
-        "exclude", description="what happens to riders"
+    action: Literal["monitor", "exclude", "ban", "withhold"] = Field(
+        "exclude", description="what happens to riders; a deployment's default is withhold"
     )
     false_accusation_rate: float = Field(
         1e-4, gt=0, lt=1, description="tolerated chance of accusing an honest client in a run"
@@ -171,6 +171,13 @@ class RunConfig(BaseModel):
             is_asked = "attack" in options
         data = (str(options.get(key, "")) for key in ("dataset", "label", "site"))
         return options | {"free-riders": int(is_asked or not has_named_sites(*data))}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _deployments_withhold(cls, options: dict[str, Any]) -> dict[str, Any]:
+        if options.get("action", UNSTATED) != UNSTATED:
+            return options
+        return options | {"action": "withhold" if options.get("deployment") else "exclude"}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from flwr_freerider.detection.standing import Standing
+from flwr_freerider.gate.holds import Hold
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,54 @@ class Pardoned:
     reason: str
 
 
-Event = RoundJudged | StandingChanged | ReplyRejected | Pardoned
-"""Any of the four events. Use it to annotate the function that you give in `on_event=`.
+@dataclass(frozen=True)
+class Banned:
+    """You banned a client, with the guard's `ban`.
+
+    Attributes:
+        round: The last round before the ban.
+        node_id: The client's node id.
+        name: Its name in `names=`, or empty.
+        reason: The reason that you gave, or empty.
+
+    Examples:
+        >>> Banned(5, 7, "Clinic A", "Its contract has ended.").reason
+        'Its contract has ended.'
+    """
+
+    round: int
+    node_id: int
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class HoldChanged:
+    """Under `action="withhold"`, a client has fallen behind or caught up, or has a new reason.
+
+    Attributes:
+        round: The round that has just ended.
+        node_id: The client's node id.
+        name: Its name in `names=`, or empty.
+        hold: Since when it is held back and why, and the newest model that it was sent. None if it
+            is up to date again.
+
+    Examples:
+        >>> def on_event(event):
+        ...     if isinstance(event, HoldChanged):
+        ...         print(f"{event.name}: {event.hold or 'Up to date.'}")
+        >>> on_event(HoldChanged(6, 7, "Clinic A", None))
+        Clinic A: Up to date.
+    """
+
+    round: int
+    node_id: int
+    name: str
+    hold: Hold | None
+
+
+Event = RoundJudged | StandingChanged | ReplyRejected | Pardoned | Banned | HoldChanged
+"""Any of the events. Use it to annotate the function that you give in `on_event=`.
 
 Examples:
     >>> from flwr_freerider import Event, FreeRiderGuard

@@ -7,6 +7,7 @@ import os
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -74,7 +75,7 @@ def from_bytes(data: bytes) -> State:
 
 def _pack(manifest: State, file: IO[bytes]) -> None:
     arrays: dict[str, Any] = {}
-    pool = bytearray()
+    pool, names = bytearray(), dict[int, str]()
 
     def set_aside(value: np.ndarray | np.generic | bytes | set[Any]) -> Any:
         name = f"array{len(arrays)}"
@@ -83,6 +84,7 @@ def _pack(manifest: State, file: IO[bytes]) -> None:
         if isinstance(value, np.generic):
             return value.item()
         if isinstance(value, bytes):
+            name = names.setdefault(id(value), name)  # a model that several parts hold
             arrays[name] = np.frombuffer(value, np.uint8)
             return {"$bytes": name}
         if value.nbytes <= LARGEST_POOLED:
@@ -98,7 +100,8 @@ def _pack(manifest: State, file: IO[bytes]) -> None:
 
 def _unpack(stream: IO[bytes]) -> State:
     with np.lib.npyio.NpzFile(stream) as file:
-        pool = file["pool"].tobytes() if "pool" in file else b""
+        bytes_in = cache(lambda name: file[name].tobytes())
+        pool = bytes_in("pool") if "pool" in file else b""
 
         def put_back(value: State) -> Any:
             if "$pooled" in value:
@@ -108,7 +111,7 @@ def _unpack(stream: IO[bytes]) -> State:
                 data = bytearray(base64.b64decode(value["$inline"]))
                 return np.frombuffer(data, value["dtype"]).reshape(value["shape"])
             if "$bytes" in value:
-                return file[value["$bytes"]].tobytes()
+                return bytes_in(value["$bytes"])
             return file[value["$array"]] if "$array" in value else value
 
         return dict(json.loads(file["manifest"].tobytes(), object_hook=put_back))

@@ -101,6 +101,10 @@ class Project:
 
     def run(self, family, mods=(), **options):
         """The guard's report, and each node's partition."""
+        played = self.play(family, mods, **options)
+        return played.guard.report, played.partitions
+
+    def play(self, family, mods=(), **options):
         logging.getLogger("flwr").setLevel(logging.ERROR)
         torch.set_num_threads(1)
         random.seed(self.seed)  # Flower samples nodes with it
@@ -111,8 +115,23 @@ class Project:
             server = SERVERS[self.server](fraction_train=self.fraction, fraction_evaluate=0)
             guard = FreeRiderGuard(server, seed=self.seed, **options)
             grid = SimulationGrid(app, self.clients, workers=0)
-            guard.start(grid, sites.pack(sites.trainer.initial), self.rounds)
-        return guard.report, grid.partitions
+            first = sites.pack(sites.trainer.initial)
+            last = guard.start(grid, first, self.rounds).arrays or first
+        return Played(guard, grid.partitions, sites, list(to_weights(last).values()))
+
+
+@dataclass(frozen=True)
+class Played:
+    guard: FreeRiderGuard
+    partitions: dict[int, int]
+    sites: "Sites"
+    model: list[np.ndarray]
+
+    def loss(self):
+        """Of the last model, on the sites' data."""
+        trainer, rows = self.sites.trainer, np.concatenate(self.sites.shares)[:1000]
+        with warnings.catch_warnings(action="ignore"):
+            return float(trainer.loss(0, self.model, *(part[rows] for part in trainer.data)))
 
 
 QUICK = {"assume_finite": True, "skip_parameter_validation": True}

@@ -1,7 +1,7 @@
 """Free riders: arrays in, arrays out. A new attack is a `Rider` subclass and a line here."""
 
 from flwr_freerider import plugins
-from flwr_freerider.attacks import coupled, faint, informed, paper, replay, shirking
+from flwr_freerider.attacks import absent, coupled, faint, informed, paper, replay, shirking
 from flwr_freerider.attacks.base import Rider
 from flwr_freerider.errors import FreeRiderError
 
@@ -25,6 +25,9 @@ ATTACKS: dict[str, Rider] = {
     "spectral": coupled.Spectral(),
     "rescaled": coupled.Rescaled(),
     "ring": coupled.Ring(),
+    "failing": absent.Failing(),
+    "latecomer": absent.Latecomer(),
+    "fitful": absent.Fitful(),
     "repeat": shirking.Repeat(),
     "twin": shirking.Twin(),
     "made-up": shirking.MadeUp(),
@@ -34,8 +37,11 @@ ATTACKS: dict[str, Rider] = {
     "mislabelled": shirking.Mislabelled(),
     "inflated": shirking.Inflated(),
 }
+ABSENT = absent.Failing, absent.Latecomer
 # Those that need nothing but the models that were sent
-FORGERIES = [name for name, rider in ATTACKS.items() if not isinstance(rider, shirking.Shirker)]
+FORGERIES = [
+    name for name, rider in ATTACKS.items() if not isinstance(rider, (shirking.Shirker, *ABSENT))
+]
 
 
 def attack_named(name: str) -> Rider:

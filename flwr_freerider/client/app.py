@@ -10,6 +10,7 @@ from flwr.app import ConfigRecord, Context, Message, MetricRecord, RecordDict, U
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
+from flwr_freerider.client.riders.mod import feigned
 from flwr_freerider.config import RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.strategies.records import to_record
@@ -62,8 +63,10 @@ def train(message: Message, context: Context) -> Message:
     attack = str(own["attack"]) if "attack" in own else config.riders().get(index)
     node = Node(config, index, dataset, rows, attack)
     turns = {context.node_id: Turn(node, orders, context.state)}
-    (reply,) = answer(turns, trainer_for_one(config))
-    return Message(_content(reply), reply_to=message)
+    stacks, errors = answer(turns, trainer_for_one(config))
+    if errors:
+        return feigned(errors[context.node_id], message)
+    return Message(_content(stacks[0]), reply_to=message)
 
 
 def _content(reply: "Stack") -> RecordDict:

@@ -11,6 +11,7 @@ from flwr.app import RecordDict
 
 from flwr_freerider.algorithms import ALGORITHMS
 from flwr_freerider.attacks import attack_named
+from flwr_freerider.attacks.absent import FeignedError
 from flwr_freerider.attacks.shirking import Means, OtherData
 from flwr_freerider.client.job import Job, Outcome, Outcomes, Trainer
 from flwr_freerider.client.plain import moved
@@ -41,6 +42,8 @@ class Node:
         config, round = self.config, orders.round
         try:
             weights = self._plan(orders).play(self.index, round, orders.weights, state)
+        except FeignedError:
+            raise
         except Exception as error:
             raise FreeRiderError(
                 f"the attack {self.attack} failed with {type(error).__name__}: {error}"
@@ -145,18 +148,26 @@ class Stack:
     reports: list[np.ndarray]  # for WEF-Defense, if it asked
 
 
-def answer(turns: Mapping[int, Turn], train: Trainer) -> list[Stack]:
-    """The replies of these nodes: a stack of those that train, and one for each forgery."""
-    forgeries = {key: node.forge(orders, state) for key, (node, orders, state) in turns.items()}
-    stacks = [
-        _stack({key: turns[key]}, Outcomes.of([forgery]), forged=True)
-        for key, forgery in forgeries.items()
-        if forgery
-    ]
-    if training := {key: turn for key, turn in turns.items() if not forgeries[key]}:
+def answer(
+    turns: Mapping[int, Turn], train: Trainer
+) -> tuple[list[Stack], dict[int, FeignedError]]:
+    """The replies of these nodes, and the errors that riders give in place of one.
+
+    There is a stack of those that train, and one for each forgery.
+    """
+    stacks, errors, training = [], dict[int, FeignedError](), {}
+    for key, turn in turns.items():
+        try:
+            if forgery := turn.node.forge(turn.orders, turn.state):
+                stacks.append(_stack({key: turn}, Outcomes.of([forgery]), forged=True))
+            else:
+                training[key] = turn
+        except FeignedError as error:
+            errors[key] = error
+    if training:
         trained = train([node.job(orders, state) for node, orders, state in training.values()])
         stacks.append(_stack(training, trained, forged=False))
-    return stacks
+    return stacks, errors
 
 
 def _stack(turns: Mapping[int, Turn], outcomes: Outcomes, *, forged: bool) -> Stack:

@@ -1,6 +1,5 @@
 """Thresholds for statistics that are standard normal in noise, from the chance of passing them."""
 
-import math
 from statistics import NormalDist
 
 import numpy as np
@@ -15,11 +14,14 @@ def z_for(chance: float) -> float:
 
 
 def chi_squared_z(terms: np.ndarray) -> float:
-    """The sum of these squares of standard normals, as a z, by Wilson and Hilferty."""
-    if not len(terms):
-        return 0.0
-    variance = 2 / (9 * len(terms))
-    return float((np.cbrt(terms.mean()) - 1 + variance) / math.sqrt(variance))
+    """The sum of these squares of standard normals, as a z."""
+    return float(sum_of_squares_z(terms.sum(), len(terms))) if len(terms) else 0.0
+
+
+def sum_of_squares_z(sums: np.ndarray, terms: np.ndarray | int) -> np.ndarray:
+    """Each sum of so many squares of standard normals, as a z, by Wilson and Hilferty."""
+    variance = 2 / (9 * terms)
+    return np.asarray((np.cbrt(sums / terms) - 1 + variance) / np.sqrt(variance))
 
 
 # Noise that passes one of these is taken for training, which delays a rider's conviction.

@@ -9,6 +9,7 @@ from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.batches import fill, in_batches
 from flwr_freerider.detection.geometry import norm, project_out, ratio, rows_of
 from flwr_freerider.detection.history import gather
+from flwr_freerider.detection.past import StoredUpdate
 from flwr_freerider.detection.rounding import ROUNDING, SINGLE_PRECISION, is_rounded
 
 
@@ -42,7 +43,10 @@ class Layer:
         self.constant, self.density = constant > 0, changed / self.weights
 
     def reply(self, row: int) -> np.ndarray:
-        return gather(self._updates[row].reply[self.key], self._index)
+        update = self._updates[row]
+        if isinstance(update, StoredUpdate):
+            return update.blocks[self.key]
+        return gather(update.reply[self.key], self._index)
 
     def updates(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray(self.unit[rows] * self.norm[rows, None].astype(np.float32))
@@ -68,6 +72,9 @@ class Layer:
         """These rows hold the replies, then their changes, then those changes' directions."""
         block = self.unit[rows]
         fill(block, [u.reply[self.key] for u in self._updates[rows]], self._index.ravel())
+        for row, update in zip(block, self._updates[rows], strict=True):
+            if isinstance(update, StoredUpdate):
+                row[:] = update.blocks[self.key]
         bits = np.bitwise_or.reduce(block.view(np.uint32), axis=1)
         constant = (block[:, 0] == block[:, -1]) & (self.weights > 4)
         constant[constant] = np.ptp(block[constant], axis=1) == 0

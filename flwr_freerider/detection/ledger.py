@@ -142,7 +142,9 @@ class Ledger(Stateful):
         if self.require_work and lacks_work:
             return Assessment(Standing.CONVICTED, f"{reasons.WORK_REQUIRED} {reason}", work)
         reason = reason or reasons.undecided(record.flagged, record.work.rounds, blind_spot)
-        return Assessment(standing, reason, work, record.never_contributed)
+        return Assessment(
+            standing, reason, work, record.never_contributed, record.work.is_promising
+        )
 
     def _add_charges(
         self, round: int, record: ClientRecord, strikes: list[Strike], p_values: dict[str, PValue]

@@ -21,6 +21,7 @@ from flwr_freerider.detection.geometry import (
     unit,
 )
 from flwr_freerider.detection.layer import Layer
+from flwr_freerider.detection.past import PastHistory
 from flwr_freerider.detection.rounding import is_rounded
 from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.detection.weights import is_trainable
@@ -43,6 +44,7 @@ class Round:
         self.nodes = [update.node_id for update in updates]
         self.node_array = np.array(self.nodes, np.uint64)
         self.history = updates[0].history
+        self.is_past = isinstance(self.history, PastHistory)  # its updates are of an earlier model
         self.evidence: list[list[tuple[str, Evidence]]] = [[] for _ in updates]  # and its check
         self.scores: list[dict[str, float]] = [{} for _ in updates]
         self.notes: list[str] = []

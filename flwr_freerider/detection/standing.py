@@ -56,6 +56,7 @@ class Assessment:
     reason: str = ""
     work: WorkScore | None = None
     never_contributed: bool = False  # in so many turns that it is named, though only idle
+    is_promising: bool = False  # its latest scored update showed work, whatever its standing
 
     @property
     def is_free_rider(self) -> bool:

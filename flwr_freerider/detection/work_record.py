@@ -28,6 +28,7 @@ class WorkRecord:
         variance: What `own` would have without training.
         worked: The latest of its rounds in which it was working.
         is_twin: Its latest update was also another client's.
+        is_promising: Its latest update alone scored as those of working clients do.
         alignment: The sum of its z-scores for lining up with its peers, where that was measured.
     """
 
@@ -38,6 +39,7 @@ class WorkRecord:
     variance: float = 0.0
     worked: int = -GRACE
     is_twin: bool = False
+    is_promising: bool = False
     alignment: float = 0.0
     alignment_variance: float = 0.0
     standing: Standing = Standing.UNDECIDED
@@ -61,7 +63,9 @@ class WorkRecord:
         self.is_twin, weight = is_twin, work.error**-2
         self.rounds += 1
         self.weight = FADE * self.weight + weight
-        self.own = FADE * self.own + weight * (0 if is_twin or forged else work.score)
+        score = 0 if is_twin or forged else work.score
+        self.is_promising = score > max(WORKING * work.usual, work.error)
+        self.own = FADE * self.own + weight * score
         self.usual = FADE * self.usual + weight * work.usual
         self.variance = FADE**2 * self.variance + weight
         self.standing = self._weighed(work.peers)

@@ -8,7 +8,7 @@ from logging import getLogger
 
 import numpy as np
 
-from flwr_freerider.attacks import ATTACKS
+from flwr_freerider.attacks import ABSENT, ATTACKS
 from flwr_freerider.attacks.base import View, rms, trainable
 from flwr_freerider.attacks.shirking import OtherData
 from flwr_freerider.detection.base import Update
@@ -27,7 +27,8 @@ from flwr_freerider.storage import State
 
 MOST_ROUNDS, MOST_PEERS = 30, 15
 MODELS_KEPT = 3
-PLAYABLE = [name for name, rider in ATTACKS.items() if not isinstance(rider, OtherData)]
+DRILLED = [name for name, rider in ATTACKS.items() if not isinstance(rider, ABSENT)]
+PLAYABLE = [name for name in DRILLED if not isinstance(ATTACKS[name], OtherData)]
 NEEDS_DATA = DrillResult("It trains on data, which the server does not have.")
 WAITING = DrillResult("No reply has been judged, so there was no round to play it in.")
 
@@ -54,7 +55,7 @@ class Drill(Stateful):
             raise FreeRiderError(
                 f"drill=True needs a detector and checks that copy.deepcopy can copy: {error}"
             ) from error
-        screen.recorder.drill = {n: WAITING if n in PLAYABLE else NEEDS_DATA for n in ATTACKS}
+        screen.recorder.drill = {n: WAITING if n in PLAYABLE else NEEDS_DATA for n in DRILLED}
 
     def observe(self, round: int, updates: Sequence[Update]) -> None:
         prepared, results = cache(partial(self._prepare, updates)), self._screen.recorder.drill

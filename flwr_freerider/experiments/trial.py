@@ -144,5 +144,5 @@ class Trial:
 def _check_answers(federation: Federation) -> None:
     """A client that crashed, as a user's attack may, must not pass for one that got away."""
     for entry in federation.guard.report.entries(federation.round):
-        if entry.status == "missing":
+        if entry.status == "missing" and entry.node_id not in federation.feigning:
             raise FreeRiderError(f"a client failed in round {entry.round}: {entry.reason}")

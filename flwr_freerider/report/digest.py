@@ -16,6 +16,7 @@ SHADES = 4  # of evidence short of a conviction
 CONVICTED = SHADES + 1
 SIGNS = (
     "clear",
+    "held",
     "excused",
     "mended",
     "missing",
@@ -183,7 +184,9 @@ def _event(entry: Entry) -> str:
         return entry.status
     if entry.flagged:
         return "flagged"
-    return "excused" if entry.excuse else "mended" if entry.reason else "clear"
+    if entry.excuse:
+        return "excused"
+    return "held" if entry.status == "held" else "mended" if entry.reason else "clear"
 
 
 def _shade(entry: Entry) -> int:

@@ -7,7 +7,7 @@ from flwr_freerider.detection.reasons import BlindSpot
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.text import counted
 
-Status = Literal["kept", "excluded", "rejected", "missing"]
+Status = Literal["kept", "excluded", "rejected", "missing", "held"]
 Phase = Literal["train", "evaluate"]
 
 
@@ -19,7 +19,8 @@ class Entry:
         round: The round's number, from 1.
         node_id: The client's node id.
         phase: "train" or "evaluate".
-        status: What became of the reply: "kept", "excluded", "rejected" or "missing".
+        status: What became of the reply: "kept", "excluded", "rejected" or "missing", or "held"
+            if it answered an earlier model.
         flagged: Whether the detector found this reply suspect.
         convicted: Whether the client stood convicted after this round.
         reason: Why the reply was flagged, excused, rejected or mended.
@@ -27,6 +28,8 @@ class Entry:
         standing: The client's standing after this round. It is empty in format version 1.
         excuse: The name of the honest habit that explains the reply, if one was needed.
         figures: The measurements behind a flag, in words.
+        earlier_model: If the client was held back, the rounds of training behind the model that it
+            was sent.
 
     Examples:
         >>> entry = Entry(3, 7, "train", "excluded", flagged=True, reason="it sent noise")
@@ -45,6 +48,7 @@ class Entry:
     standing: str = ""
     excuse: str = ""
     figures: str = ""
+    earlier_model: int | None = None
 
     @property
     def reason_with_figures(self) -> str:
@@ -65,6 +69,7 @@ class Participation:
         weight: Its share of all the weight that the counts had in the aggregates.
         kept: In how many rounds its reply went to the strategy.
         rounds: In how many it was asked to train.
+        failed: In how many it gave an error, a broken reply or none.
 
     Examples:
         >>> print(Participation(1200, 0.25, 9, 10))
@@ -75,6 +80,11 @@ class Participation:
     weight: float = 0.0
     kept: int = 0
     rounds: int = 0
+    failed: int = 0
+
+    @property
+    def mostly_failed(self) -> bool:
+        return self.failed > 1 and 2 * self.failed > self.rounds
 
     def __str__(self) -> str:
         claim = "" if self.examples is None else f"{self.examples:,.10g} examples claimed, "

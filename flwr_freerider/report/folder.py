@@ -10,7 +10,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.events import Pardoned
+from flwr_freerider.events import Banned, Pardoned
+from flwr_freerider.gate.holds import Hold
 from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Participation
 from flwr_freerider.report.view import RunView
 from flwr_freerider.storage import read_json
@@ -37,6 +38,8 @@ class _Summary(BaseModel):
     checks: dict[str, CheckTally] = {}
     drill: dict[str, DrillResult] = {}
     pardons: list[Pardoned] = []
+    bans: dict[int, Banned] = {}
+    held: dict[int, Hold] = {}
     date: str = ""
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
+from flwr_freerider.gate.holds import model_name
 from flwr_freerider.report import charts, glossary
 from flwr_freerider.report.blind_spots import blind_spots
 from flwr_freerider.report.digest import SIGNS, Digest
@@ -101,6 +102,7 @@ def _template(source: str) -> Template:
         "SIGNS": SIGNS,
         "FACTS": FACTS,
         "glossary": glossary,
+        "model_name": model_name,
         "frame": charts,
         "SIMULATED_RIDING": SIMULATED_RIDING,
     }

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from flwr_freerider.detection.standing import Standing
+from flwr_freerider.gate.holds import model_name
 from flwr_freerider.report import glossary
 from flwr_freerider.report.digest import Client, Digest
 from flwr_freerider.report.entry import Entry
@@ -17,7 +18,7 @@ from flwr_freerider.text import printable, sentence
 # Lines in a record: the clients in sight get the most, and the others share the budget.
 MOST_LINES, FEWEST_LINES, LINES_IN_ALL = 300, 4, 30_000
 LONGEST_TEXT, MOST_SCORES = 500, 16
-FATES = {"kept": "kept", "excluded": "left out", "rejected": "rejected", "missing": "missing"}
+FATES = {"excluded": "left out", "held": "not used"}  # where the status would not be understood
 FACTS = ("truth", "meaning", "reason", "ban", "work", "share", "part", "pardons")  # in this order
 
 
@@ -31,7 +32,10 @@ class Line:
     @property
     def fate(self) -> str:
         phase = " in evaluation" * (self.entry.phase == "evaluate")
-        return f"{'flagged, ' * self.entry.flagged}{FATES[self.entry.status]}{phase}"
+        fate = FATES.get(self.entry.status, self.entry.status)
+        number = self.entry.earlier_model
+        held = "" if number is None else f" (held back at {model_name(number)})"
+        return f"{'flagged, ' * self.entry.flagged}{fate}{phase}{held}"
 
     @property
     def seen(self) -> str:
@@ -129,7 +133,11 @@ def _truth(client: Client) -> str:
 
 def _ban(view: RunView, client: Client) -> str:
     action = view.config.get("action") if client.standing == Standing.CONVICTED else None
-    if action == "ban":
+    hold = view.held.get(client.node_id)
+    if hold and client.node_id not in view.bans:
+        way_back = " That is no accusation: each kept update earns it a newer model."
+        return f"{hold}{'' if action else way_back}"
+    if action in ("ban", "withhold") or client.node_id in view.bans:
         last = f" It was last sent one in round {max(client.marks)}." if client.marks else ""
         return f"It is banned, so it is sent no more models.{last}"
     if action == "exclude":
@@ -138,5 +146,5 @@ def _ban(view: RunView, client: Client) -> str:
 
 
 def _gist(entry: Entry) -> tuple[object, ...]:
-    fate = entry.phase, entry.flagged, entry.status
+    fate = entry.phase, entry.flagged, entry.status, entry.earlier_model
     return fate, entry.standing_after, entry.excuse, entry.reason

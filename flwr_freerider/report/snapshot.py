@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.events import Pardoned
+from flwr_freerider.events import Banned, Pardoned
+from flwr_freerider.gate.holds import Hold
 from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Participation
 from flwr_freerider.report.packed import PackedLedger
 from flwr_freerider.storage import State
@@ -50,6 +51,9 @@ class Report:
         excuses: How many replies each excuse covered.
         drill: With `drill=True`, how each attack's decoy has fared.
         pardons: Every pardon, with its round and reason.
+        bans: For each node that you have banned with `ban`, the round and your reason.
+        held: Under `action="withhold"`, each node that is held back: `since` when, the `reason`,
+            and the `newest_model` that it was sent.
         rounds: Those that have entries.
         config: The options that the page shows.
         run_name: The name of an audit's or a run's folder. A guard's own report has none.
@@ -80,6 +84,8 @@ class Report:
     excuses: Mapping[str, int] = field(default_factory=dict)
     drill: Mapping[str, DrillResult] = field(default_factory=dict)
     pardons: Sequence[Pardoned] = field(default_factory=list)
+    bans: Mapping[int, Banned] = field(default_factory=dict)
+    held: Mapping[int, Hold] = field(default_factory=dict)
     rounds: Sequence[int] = field(default_factory=list)
     config: Mapping[str, Any] = field(default_factory=dict)
     run_name: str = field(default="", compare=False)
@@ -143,6 +149,8 @@ class Report:
             "contributions": {node: vars(one) for node, one in self.contributions.items()},
             "participation": {node: vars(one) for node, one in self.participation.items()},
             "names": self.names,
+            "bans": {node: vars(one) | {"node_id": str(node)} for node, one in self.bans.items()},
+            "held": {node: vars(hold) for node, hold in self.held.items()},
         }
         return {
             **{key: {str(n): value for n, value in one.items()} for key, one in by_node.items()},

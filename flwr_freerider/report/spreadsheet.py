@@ -9,12 +9,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
+from flwr_freerider.gate.holds import Hold
+from flwr_freerider.report.entry import Entry
 from flwr_freerider.report.view import RunView
 from flwr_freerider.storage import replacing
 from flwr_freerider.text import printable
 
 COLUMNS = ("round", "node_id", "name", "phase", "status", "flagged", "convicted", "reason")
 STANDING_COLUMNS = ("standing", "standing_reason", "excuse")
+HOLD_COLUMNS = ("earlier_model", "held_since", "held_reason", "newest_model")
 LONGEST_NUMBER = 11  # digits; spreadsheets show longer ones as 1.23457E+11, and save them so
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
 INNER_FORMULA = re.compile(r';(?=[ "]*[-+=@])')
@@ -26,15 +29,17 @@ def write_csv(view: RunView, path: Path) -> None:
 
 
 def dump_csv(view: RunView, file: IO[bytes]) -> None:
-    names, last_rounds = set[str](), {}
+    names, last_rounds, has_earlier_models = set[str](), {}, False
     for entry in view.entries():
         names.update(entry.scores)
         last_rounds[entry.node_id] = entry.round
+        has_earlier_models |= entry.earlier_model is not None
     scores = sorted(names)
     columns = [*COLUMNS, *["truth"] * (view.attacks is not None), *STANDING_COLUMNS]
     last = ["riding"] if view.attacks else []
     totals = [(names, known) for names, known in _totals(view) if known]
-    last += [name for names, _ in totals for name in names]
+    holds = HOLD_COLUMNS if view.held or has_earlier_models else ()
+    last += [name for names, _ in totals for name in names] + [*holds]
     columns += [f"score {name}" if name in columns + last else _text(name) for name in scores]
     # Without the byte-order mark, Excel does not read UTF-8.
     stream = io.TextIOWrapper(file, "utf-8-sig", newline="")
@@ -66,6 +71,7 @@ def dump_csv(view: RunView, file: IO[bytes]) -> None:
                     for names, known in totals
                     for field in names.values()
                 ),
+                *(_hold(entry, view.held.get(entry.node_id) if is_last else None) if holds else ()),
             ]
         )
     stream.detach()
@@ -77,6 +83,11 @@ def _totals(view: RunView) -> list[tuple[dict[str, str], Mapping[int, object]]]:
         ({"examples": "examples", "weight": "weight", "rounds_kept": "kept"}, view.participation),
         ({"share": "share", "share_low": "low", "share_high": "high"}, view.contributions),
     ]
+
+
+def _hold(entry: Entry, hold: Hold | None) -> list[object]:
+    totals = [hold.since, _text(hold.reason), hold.newest_model] if hold else [None] * 3
+    return [entry.earlier_model, *totals]
 
 
 @lru_cache(maxsize=2**15)  # names and reasons come again in every round

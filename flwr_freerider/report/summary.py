@@ -17,6 +17,7 @@ HEADINGS = {
     "convicted": "Convicted of free riding",
     "silent": "Named for never contributing, but not convicted",
     "missed": "Riders that were not caught",
+    "failing": "Taking the model, but sending mostly errors or broken replies",
     "nothing": "Contributing nothing, but not accused",
     "unproven": "Showing no work, but not accused",
     "unjudged": "Not judged",
@@ -38,7 +39,7 @@ def findings(view: RunView) -> list[str]:
     for group, heading in HEADINGS.items():
         if nodes := groups[group]:
             lines += [f"{heading} ({len(nodes):,}):", *_clients(view, nodes, group)]
-    return list(map(printable, lines))
+    return list(map(printable, [*lines, *_held(view)]))
 
 
 def caveats(view: RunView) -> list[str]:
@@ -81,6 +82,8 @@ def _group(view: RunView, node: int) -> str:
     if (outcome := view.outcome(node)) in ("wronged", "convicted", "silent", "missed"):
         return outcome
     standing, part = view.standing(node), view.participation.get(node)
+    if part and part.mostly_failed:
+        return "failing"
     return "nothing" if standing == Standing.IDLE or (part and not part.kept) else standing
 
 
@@ -91,13 +94,34 @@ def _clients(view: RunView, nodes: list[int], group: str) -> Iterator[str]:
         return
     alike = defaultdict(list)
     for node in nodes:
-        alike[view.reason(node), (view.attacks or {}).get(node)].append(node)
+        reason = _failures(view, node) if group == "failing" else view.reason(node)
+        alike[reason, (view.attacks or {}).get(node)].append(node)
     for (reason, attack), same in list(alike.items())[:MOST_REASONS]:
         yield f"  {listed([_who(view, node) for node in same], MOST_NAMES)}"
         if attack:
             yield f"    Simulated rider ({attack}). {glossary.rider(attack)}".rstrip()
         if reason:
             yield f"    {'For each: ' * (len(same) > 1)}{reason}"
+    if unlisted := sum(map(len, list(alike.values())[MOST_REASONS:])):
+        yield f"  ... and {unlisted:,} more, which the report names."
+
+
+def _failures(view: RunView, node: int) -> str:
+    part, is_served = view.participation[node], view.config.get("action") not in (None, "withhold")
+    return (
+        f"It gave an error, a broken reply or none in {part.failed:,} of its "
+        f"{counted(part.rounds, 'round')}, which is no proof of riding."
+    ) + ' action="withhold" would send it no newer model until it trains.' * is_served
+
+
+def _held(view: RunView) -> Iterator[str]:
+    alike = defaultdict(list)
+    for node in sorted(view.held, key=lambda node: natural(view.name(node))):
+        alike[view.held[node]].append(_who(view, node))
+    if alike:
+        yield f"Held back from the newest model, which accuses nobody ({len(view.held):,}):"
+    for hold, names in list(alike.items())[:MOST_REASONS]:
+        yield from (f"  {listed(names, MOST_NAMES)}", f"    {hold}")
     if unlisted := sum(map(len, list(alike.values())[MOST_REASONS:])):
         yield f"  ... and {unlisted:,} more, which the report names."
 

@@ -21,7 +21,7 @@ class RunView(Report):
 
     @property
     def nodes(self) -> list[int]:
-        return list({**self.verdicts, **self.standings, **(self.attacks or {})})
+        return list({**self.verdicts, **self.standings, **self.held, **(self.attacks or {})})
 
     def standing(self, node_id: int) -> Standing:
         """Format version 1 has no standings, and its verdicts were all convictions."""

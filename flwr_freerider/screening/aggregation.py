@@ -66,7 +66,8 @@ def aggregate(
     """Call the strategy, unless no reply is left for it. What it raises reaches the user."""
     left_out = sum(decision.is_left_out for decision in decisions)
     if left_out and not kept(decisions):
-        return LostRound.NOTHING_USABLE
+        are_held = all(decision.status == "held" for decision in decisions)
+        return LostRound.ALL_HELD if are_held else LostRound.NOTHING_USABLE
     decisions = with_echoes_nudged(decisions) if strategy.privacy else decisions
     privacy = None if is_monitoring and not (left_out or banned) else strategy.privacy
     if privacy:

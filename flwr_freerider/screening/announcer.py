@@ -7,7 +7,8 @@ from logging import INFO, WARNING, getLogger
 from typing import TypeVar
 
 from flwr_freerider.detection.standing import Assessment, Standing
-from flwr_freerider.events import Event, ReplyRejected, RoundJudged, StandingChanged
+from flwr_freerider.events import Event, HoldChanged, ReplyRejected, RoundJudged, StandingChanged
+from flwr_freerider.gate.holds import Hold
 from flwr_freerider.report.entry import Entry
 from flwr_freerider.screening.reasons import Problem
 from flwr_freerider.screening.recorder import Recorder
@@ -34,7 +35,10 @@ class Announcer:
     listener: Listener | None
 
     def training(
-        self, entries: Sequence[Entry], before: Mapping[int, Assessment]
+        self,
+        entries: Sequence[Entry],
+        before: Mapping[int, Assessment],
+        more_counts: dict[str, int],
     ) -> dict[str, int]:
         """Announce a round whose nodes had the assessments `before`, and return its counts."""
         standings = Counter(one.standing for one in self.recorder.assessments.values())
@@ -45,6 +49,7 @@ class Announcer:
             "free-riders": len(self.recorder.free_riders()),
             **{f"{s}-clients": standings[s] for s in Standing if s != Standing.CONVICTED},
             **self.rejections(entries),
+            **more_counts,
         }
         # Those that were convicted before are no news, so they come last.
         suspect.sort(key=lambda entry: before[entry.node_id].standing == Standing.CONVICTED)
@@ -65,9 +70,18 @@ class Announcer:
             self.tell(ReplyRejected(entry.round, node, name, entry.phase, entry.reason))
         return {"rejected-replies": len(rejected)}
 
+    def holds(self, before: Mapping[int, Hold]) -> None:
+        """Announce who has fallen behind or caught up, or is held for a new reason."""
+        now, round, names = self.recorder.holds, self.recorder.round, self.recorder.names
+        reasons = [{node: hold.reason for node, hold in one.items()} for one in (before, now)]
+        changed = sorted({node for node, _ in reasons[0].items() ^ reasons[1].items()})
+        log_some(INFO, changed, self._hold, "clients that fell behind or caught up")
+        for node in changed:
+            self.tell(HoldChanged(round, node, names.get(node, ""), now.get(node)))
+
     def cut_counts(self, decisions: Sequence[Decision]) -> None:
         cuts = [
-            f"Node {self._who(decision.read.node_id)}: {remark}."
+            f"Node {self.recorder.who(decision.read.node_id)}: {remark}."
             for decision in decisions
             for remark in decision.remarks
             if remark.problem == Problem.COUNT_CUT
@@ -92,20 +106,21 @@ class Announcer:
             log.error("on_event failed on %s", type(event).__name__, exc_info=error)
 
     def _suspicion(self, entry: Entry) -> str:
-        update = f"the update of node {self._who(entry.node_id)}"
+        update = f"the update of node {self.recorder.who(entry.node_id)}"
         cause = entry.reason or "the detector gave no reason"
         if entry.convicted and not entry.flagged:
             cause = "it stands convicted of free riding"
-        if entry.status == "excluded":
+        if entry.status in ("excluded", "held"):
             return f"Round {entry.round}: left out {update}: {cause}."
         return f"Round {entry.round}: flagged {update}, which was {entry.status}: {cause}."
 
+    def _hold(self, node: int) -> str:
+        hold = self.recorder.holds.get(node)
+        return f"Node {self.recorder.who(node)}: {hold or 'It is up to date again.'}"
+
     def _verdict(self, node: int) -> str:
-        return f"Node {self._who(node)} is a free rider. {self.recorder.assessments[node].reason}"
+        reason = self.recorder.assessments[node].reason
+        return f"Node {self.recorder.who(node)} is a free rider. {reason}"
 
     def _rejection(self, entry: Entry) -> str:
-        return f"Rejected the reply of node {self._who(entry.node_id)}: {entry.reason}"
-
-    def _who(self, node: int) -> str:
-        name = self.recorder.names.get(node)
-        return f"{node} ({name})" if name else str(node)
+        return f"Rejected the reply of node {self.recorder.who(entry.node_id)}: {entry.reason}"

@@ -88,3 +88,17 @@ def readable(tensors: Returned) -> Weights:
         with suppress(MalformedError):
             arrays[key] = decode(data)
     return arrays
+
+
+def serialised(tensors: Returned) -> dict[str, bytes]:
+    return {
+        key: encode(one) if isinstance(one, np.ndarray) else one for key, one in tensors.items()
+    }
+
+
+def blanked(data: bytes) -> bytes:
+    """An array of zeros in its form, or no bytes if it is no array."""
+    try:
+        return encode(np.zeros_like(decode(data)))
+    except MalformedError:
+        return b""

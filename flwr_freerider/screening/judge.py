@@ -7,6 +7,7 @@ from logging import getLogger
 
 from flwr_freerider.detection.base import Finding, Update
 from flwr_freerider.detection.history import History
+from flwr_freerider.detection.past import PastHistory
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.tracked import TrackedDetector
 from flwr_freerider.detection.weights import is_trainable
@@ -40,17 +41,22 @@ class Judge:
         of arrival, nor on node ids, which an audit of the same rounds does not know.
         """
         corners = {model: cut(model.weights, layout) for model in {r.sent for r in replies}}
+        histories = {
+            model: PastHistory(self.history, model.rung.past, sent) if model.rung else self.history
+            for model, sent in corners.items()
+        }
         updates = {}
         for reply in replies:
             sent, examples = corners[reply.sent], claimed_examples(reply.reply.count)
-            weights = sent | cut(reply.weights, layout)
-            updates[reply] = Update(reply.node_id, sent, weights, examples, history=self.history)
+            weights, history = sent | cut(reply.weights, layout), histories[reply.sent]
+            updates[reply] = Update(reply.node_id, sent, weights, examples, history=history)
         seats = self.history.seats
         sizes = {u.node_id: _size(u) for u in updates.values() if u.node_id not in seats}
         for node in sorted(sizes, key=lambda node: (sizes[node], node)):
             if any(sizes[node]):
                 seats[node] = len(seats)
         ordered = sorted(replies, key=lambda r: (seats.get(r.node_id, math.inf), r.node_id))
+        ordered.sort(key=lambda reply: reply.sent.rung is not None)  # the current model's first
         return {reply: updates[reply] for reply in ordered}
 
     def _inspect(self, round: int, updates: dict[Read, Update]) -> dict[Read, Judged]:

@@ -29,7 +29,7 @@ def measure(
     whole, submissions = model.arrays | model.weights, {}
     for one in sorted(judged, key=lambda one: (one.read.node_id, bool(one.update))):
         read = one.read
-        if not (read.is_late or read.reply.error):
+        if not (read.is_late or read.reply.error or read.sent.rung):
             is_fresh = one.update and not (read in suspects or one.finding.unchanged)
             reply = whole | read.weights if is_fresh else None
             claimed, weight = weight_of(read.reply.count), weights.get(read, 0.0)

@@ -24,7 +24,7 @@ from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.screening.nodes import as_node_id
 from flwr_freerider.screening.reasons import quoted
 
-Action = Literal["monitor", "exclude", "ban"]
+Action = Literal["monitor", "exclude", "ban", "withhold"]
 NodeId = Annotated[int, BeforeValidator(as_node_id)]
 MAX_COUNT_RATIO = 10_000  # a hospital can have thousands of times the examples of a practice
 

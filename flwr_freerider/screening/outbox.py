@@ -1,7 +1,7 @@
 """The models that go out, and which of them each reply answers."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from flwr_freerider.screening.reasons import Problem, Remark
@@ -32,14 +32,23 @@ class Outbox:
 
     def __init__(self) -> None:
         self._dispatches = [Dispatch()]  # the latest comes first
-        self.models: list[SentModel] = []  # the distinct ones of the latest dispatch
+        self.models: list[SentModel] = []  # the strategy's distinct ones in the latest dispatch
 
-    def record(self, requests: Sequence[Request], models: Sequence[SentModel]) -> None:
+    def record(
+        self,
+        requests: Sequence[Request],
+        models: Sequence[SentModel],
+        earlier: Mapping[Request, SentModel],
+    ) -> None:
+        """`models` are the strategy's. Nodes that are held back get the `earlier` ones instead."""
         self.models = list(dict.fromkeys(models))
         waiting = [dispatch for dispatch in self._dispatches if dispatch.models][:MOST_DISPATCHES]
         while len(waiting) > 1 and sum(dispatch.size() for dispatch in waiting) > MOST_BYTES:
             waiting.pop()
-        self._dispatches = [Dispatch(dict(zip(requests, models, strict=True))), *waiting]
+        self._dispatches = [
+            Dispatch({**dict(zip(requests, models, strict=True)), **earlier}),
+            *waiting,
+        ]
 
     def match(self, replies: Sequence[Received]) -> list[Matched]:
         """Give each reply the model that it answers, and add a reply for each silent node."""
@@ -71,7 +80,8 @@ class Outbox:
         if all(one.is_guess or one.reply.error for one in matched):
             matched = [replace(one, stray=None) for one in matched]
         for node in sorted(asked.keys() - answered):
-            matched.append(Matched(Received(None, node, error=Remark(Problem.NO_REPLY))))
+            silence = Received(None, node, error=Remark(Problem.NO_REPLY))
+            matched.append(Matched(silence, asked[node] if asked[node].rung else SentModel()))
         return matched
 
     def _index(self) -> tuple[dict[str, Pending], dict[int, Pending]]:

@@ -1,10 +1,11 @@
 """What is wrong with a reply, and what the guard could not do, as typed values with their words."""
 
 import reprlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 
-from flwr_freerider.text import counted, printable
+from flwr_freerider.text import counted, listed, printable
 
 
 class Problem(Enum):
@@ -88,6 +89,11 @@ class Note(StrEnum):
         "updates without that noise, and the privacy guarantee does not cover them."
     )
     SEVERAL_MODELS = "Contributions were not measured: the clients were sent different models."
+    CHURNING = (
+        'Most clients are new in each round, which action="withhold" does not suit: a client needs '
+        "several turns to earn the current model. Newcomers are sent that model whenever nobody "
+        'else would train it. Use action="exclude".'
+    )
     WRONG_ORDER = (
         "The differential-privacy wrapper is outside the guard, so it reads replies before they "
         "are checked. Wrap the guard around it instead."
@@ -96,6 +102,7 @@ class Note(StrEnum):
 
 ONLY_ERRORS = "No reply came that was not an error."
 NO_REPLY_YET = "No reply of its own has come yet."
+BANNED = "The operator has banned it."
 PARDONED = "It was pardoned, and has not been judged since."
 TRUSTED = "It is a trusted node, and has not been shown to work."
 NO_REASON = "Too little is known of it either way."
@@ -105,6 +112,7 @@ class LostRound(Enum):
     """Why a round has no result."""
 
     NOTHING_USABLE = "No usable reply was left"
+    ALL_HELD = "Every client that was asked is held back"
     TOO_FEW = "Too few replies were left"
     NOT_FINITE = "The aggregate was not finite"
 
@@ -120,6 +128,21 @@ def what_was_withheld(left_out: int, banned: int) -> str:
     return (
         f"The free-rider guard had {' and '.join(deeds)}. If the strategy needs every reply, let "
         'it aggregate fewer, or set action="monitor".'
+    )
+
+
+def still_kept_away(saved: str, given: str, clients: int) -> str:
+    return (
+        f'The action stays "{saved}", as it was saved: "{given}" would send the current model to '
+        f'{counted(clients, "client")} that may not have it. Set guard.action = "{given}" after '
+        "restoring, if you mean that."
+    )
+
+
+def now_served(action: str, names: Sequence[str]) -> str:
+    return (
+        f'Under the action "{action}", clients that were banned or held back are sent the current '
+        f"model again: {listed(names, 8)}."
     )
 
 

@@ -9,7 +9,8 @@ from logging import getLogger
 from flwr_freerider.contribution.account import Contribution
 from flwr_freerider.detection.evidence import Abstain
 from flwr_freerider.detection.standing import Assessment, Standing
-from flwr_freerider.events import Pardoned
+from flwr_freerider.events import Banned, Pardoned
+from flwr_freerider.gate.holds import Hold
 from flwr_freerider.report.entry import CheckTally, DrillResult, Entry, Participation, Phase
 from flwr_freerider.report.packed import PackedLedger
 from flwr_freerider.report.snapshot import Report
@@ -28,6 +29,8 @@ class Recorder(Stateful):
     notes: Saved[dict[str, list[int]]]
     drill: Saved[dict[str, DrillResult]]
     pardons: Saved[list[Pardoned]]
+    bans: Saved[dict[int, Banned]]  # the operator's own, while they hold
+    holds: Saved[dict[int, Hold]]
     contributions: Saved[dict[int, Contribution]]
     ledger: Saved[PackedLedger] = PackedLedger()
     _unread: Saved[set[int]]  # nodes that have sent a usable update which could not be judged
@@ -37,6 +40,7 @@ class Recorder(Stateful):
 
     def __init__(self, names: Mapping[int, str]) -> None:
         self.assessments, self.names, self.notes, self.drill = {}, dict(names), {}, {}
+        self.bans, self.holds = {}, {}
         self.pardons, self._checks, self._excuses = [], {}, {}
         self.contributions, self._participation, self._unread = {}, {}, set()
         self._latest: tuple[list[object], Report] = [], Report()
@@ -53,6 +57,10 @@ class Recorder(Stateful):
 
     def having(self, standing: Standing) -> set[int]:
         return {node for node, one in self.assessments.items() if one.standing == standing}
+
+    def who(self, node_id: int) -> str:
+        name = self.names.get(node_id)
+        return f"{node_id} ({name})" if name else str(node_id)
 
     def free_riders(self) -> set[int]:
         return {node for node, one in self.assessments.items() if one.is_free_rider}
@@ -80,7 +88,7 @@ class Recorder(Stateful):
                 self.assessments[node] = Assessment(Standing.UNJUDGED, why_unjudged(cause))
         for node in assessed.keys() & self._unread:  # that reply may have been an update
             assessed[node] = replace(assessed[node], never_contributed=False)
-        self.assessments |= assessed
+        self.assessments |= {node: assessed[node] for node in assessed.keys() - self.bans.keys()}
 
     def add_checks(self, abstentions: Mapping[str, Abstain | None]) -> None:
         for name, abstention in abstentions.items():
@@ -92,12 +100,17 @@ class Recorder(Stateful):
         weights = Counter[int]()
         for decision, share in zip(aggregated, shares(aggregated).tolist(), strict=True):
             weights[decision.read.node_id] += share
+        answered = {d.read.node_id for d in decisions if d.status not in ("missing", "rejected")}
         for node, count in {d.read.node_id: d.read.reply.count for d in decisions}.items():
             old = self._participation.get(node) or Participation()
             claim = claimed_examples(count)
             claim = old.examples if claim is None else claim
             self._participation[node] = Participation(
-                claim, old.weight + weights[node], old.kept + (node in weights), old.rounds + 1
+                claim,
+                old.weight + weights[node],
+                old.kept + (node in weights),
+                old.rounds + 1,
+                old.failed + (node not in answered),
             )
 
     def add_entries(
@@ -119,6 +132,7 @@ class Recorder(Stateful):
                 self.standing(node).value,
                 str(finding.excuse),
                 finding.figures,
+                decision.read.sent.rung.number if decision.read.sent.rung else None,
             )
             entries += [entry] if phase == "train" or decision.remarks else []
         self._excuses = Counter(self._excuses) + Counter(e.excuse for e in entries if e.excuse)
@@ -151,6 +165,8 @@ class Recorder(Stateful):
             excuses=self._excuses,
             drill=self.drill,
             pardons=list(self.pardons),
+            bans=self.bans,
+            held=self.holds,
             rounds=sorted({round for round, _ in self.ledger.pages}),
             config=config,
         )

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from logging import getLogger
 from typing import Protocol
@@ -12,11 +12,14 @@ from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.tracked import TrackedDetector
+from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.events import Pardoned
 from flwr_freerider.report.entry import Phase, Status
 from flwr_freerider.report.snapshot import Report
+from flwr_freerider.screening.access import Access
 from flwr_freerider.screening.aggregation import Aggregator, Result, aggregate, prepare
 from flwr_freerider.screening.announcer import Announcer
+from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.forms import Forms
 from flwr_freerider.screening.judge import Judge
 from flwr_freerider.screening.measuring import LossFunction, measure
@@ -26,7 +29,7 @@ from flwr_freerider.screening.reading import Reader, check_counts
 from flwr_freerider.screening.reasons import ONLY_ERRORS, PARDONED, LostRound, Note, Problem
 from flwr_freerider.screening.recorder import Recorder
 from flwr_freerider.screening.reply_kind import are_weights
-from flwr_freerider.screening.sent import Request, SentModel
+from flwr_freerider.screening.sent import Request, SentModel, Swap
 from flwr_freerider.screening.stages import Decision, Judged, Matched, Read, Received, kept
 from flwr_freerider.state import Nested, Stateful
 from flwr_freerider.storage import State
@@ -46,6 +49,7 @@ class Screen(Stateful):
     tracked: Nested[TrackedDetector]  # first of the parts, since it may refuse a state
     recorder: Nested[Recorder]
     history: Nested[History]
+    access: Nested[Access]
     observer: Nested[Observer | None] = None
     _reader: Nested[Reader]
     _forms: Nested[Forms]
@@ -55,29 +59,46 @@ class Screen(Stateful):
         """`loss` is the option of that name, made to take plain arrays."""
         detector, seed = options.make_detector(), options.seed
         secret = secrets.token_bytes(32) if seed is None else hashlib.sha256(b"%d" % seed).digest()
-        self.options = options
+        self._options = options
         self.tracked, self.recorder = TrackedDetector(detector), Recorder(options.names or {})
         self.history = History(secret)
         self._outboxes = {"train": Outbox(), "evaluate": Outbox()}
         self._reader, self._forms = Reader(options.decode), Forms()
         self._judge = Judge(self.tracked, self.history, options.trusted)
         self._announcer = Announcer(self.recorder, options.on_event)
+        self.access = Access(options, self._announcer)
         self._loss, self._meter = loss, Meter()
 
-    def send(self, phase: Phase, server_round: int, requests: Sequence[Request]) -> None:
-        """Note who is sent what."""
-        if phase != "train":
-            self._outboxes[phase].record(requests, [SentModel()] * len(requests))
-            return
-        # A restored guard that is started again keeps counting.
-        self.recorder.round = max(server_round, self.recorder.round + 1)
-        self.history.expect(max(1, len(requests)))
-        outbox = self._outboxes[phase]
-        outbox.record(requests, _sent_models(requests))
-        if len(outbox.models) == 1 and outbox.models[0].matrices:
-            self.history.add(outbox.models[0].weights)
-        elif requests:
-            self.history.forget_steps()
+    @property
+    def options(self) -> Options:
+        """Only the action can have changed since they were given."""
+        if self._options.action != self.access.action:
+            self._options = self._options.model_copy(update={"action": self.access.action})
+        return self._options
+
+    def send(
+        self,
+        phase: Phase,
+        server_round: int,
+        model: Tensors,
+        requests: Sequence[Request],
+        connected: Collection[int] = (),
+    ) -> dict[Request, Swap]:
+        """Note who is sent what, and give the arrays that those who are held back get instead.
+
+        `model` is the server's own, which the strategy has put in the requests in its way.
+        """
+        if phase == "train":  # a restored guard that is started again keeps counting
+            self.recorder.round = max(server_round, self.recorder.round + 1)
+        swaps, outbox = self.access.swaps(phase, model, requests, connected), self._outboxes[phase]
+        if phase == "train":
+            earlier = {request: sent for request, (_, sent) in swaps.items()}
+            outbox.record(requests, _sent_models(requests), earlier)
+            self._follow(outbox.models, len(requests))
+        else:
+            earlier = {request: SentModel(rung=sent.rung) for request, (_, sent) in swaps.items()}
+            outbox.record(requests, [SentModel()] * len(requests), earlier)
+        return {request: swap for request, (swap, _) in swaps.items()}
 
     def train(
         self, received: Sequence[Received], strategy: Aggregator[Result]
@@ -105,17 +126,24 @@ class Screen(Stateful):
                 self._measure(self._loss, judged, kept(decisions), suspects)
         finally:  # the evidence stands, even if the strategy raises
             self.recorder.add_participation(decisions, has_result=bool(result))
-            counts = self._close(decisions, judged, before)
+            next_model = strategy.model_in(result) if result else {}
+            holds = self.access.close(judged, decisions, next_model)
+            counts = self._close(decisions, judged, before, holds)
         return result, counts
 
     def train_unseen(self, received: Sequence[Received]) -> Counts:
         """A round under secure aggregation: every reply is in the sum, and none can be read."""
+        if self.access.withholds:
+            raise FreeRiderError(
+                'action="withhold" cannot work under secure aggregation: no single update can be '
+                'seen, and different models would undo its privacy. Use action="exclude"'
+            )
         read = [Read(one.reply, one.sent) for one in self._outboxes["train"].match(received)]
         before = self._assessments(read)
         judged = [Judged(one, unjudged=one.reply.error or Note.SECURE_AGGREGATION) for one in read]
         self.recorder.add_standings(judged)
         self.recorder.add_participation(decisions := self._decide(judged, set()), has_result=True)
-        return self._close(decisions, judged, before)
+        return self._close(decisions, judged, before, {})
 
     def evaluate(
         self, received: Sequence[Received], strategy: Aggregator[Result]
@@ -130,9 +158,6 @@ class Screen(Stateful):
     def report(self) -> Report:
         return self.recorder.snapshot(self.options.shown())
 
-    def banned(self) -> set[int]:
-        return self.recorder.having(Standing.CONVICTED) if self.options.action == "ban" else set()
-
     def pardon(self, node_id: int, reason: str) -> None:
         recorder = self.recorder
         if node_id not in recorder.assessments:
@@ -142,6 +167,7 @@ class Screen(Stateful):
             return
         before = recorder.assessments[node_id]
         recorder.assessments[node_id] = Assessment(reason=PARDONED)
+        recorder.bans.pop(node_id, None)
         self.tracked.forget(node_id)
         self._meter.accounts.pop(node_id, None)
         recorder.contributions = self._meter.contributions()
@@ -159,6 +185,13 @@ class Screen(Stateful):
         for node_id in self.options.trusted & self.recorder.free_riders():
             self.pardon(node_id, "It is now a trusted node.")
 
+    def _follow(self, models: list[SentModel], replies: int) -> None:
+        self.history.expect(max(1, replies))
+        if len(models) == 1 and models[0].matrices:
+            self.history.add(models[0].weights)
+        elif models:
+            self.history.forget_steps()
+
     def _assessments(self, replies: list[Read]) -> dict[int, Assessment]:
         known = self.recorder.assessments
         return {reply.node_id: known.get(reply.node_id) or Assessment() for reply in replies}
@@ -171,7 +204,7 @@ class Screen(Stateful):
 
     def _take_findings(self, judged: list[Judged]) -> None:
         self.recorder.add_standings(judged)
-        if updates := [one.update for one in judged if one.update]:
+        if updates := [one.update for one in judged if one.update and not one.read.sent.rung]:
             self.recorder.add_checks(self.tracked.detector.abstentions())
             for text in self.tracked.detector.notes():
                 self.recorder.note(text)
@@ -184,13 +217,16 @@ class Screen(Stateful):
 
     def _decide(self, judged: list[Judged], suspects: set[Read]) -> list[Decision]:
         """Unchanged replies would only hold the average back, unless there are no others."""
-        others = [one for one in judged if one.read.is_usable and one.read not in suspects]
+        current = [one for one in judged if one.read.is_usable and not one.read.sent.rung]
+        others = [one for one in current if one.read not in suspects]
         unchanged = {one.read for one in others if one.finding.unchanged}
         unwanted = suspects | (unchanged if len(unchanged) < len(others) else set())
 
         def decided(one: Read) -> Decision:
             status: Status = "missing" if one.reply.error else "rejected" if one.fault else "kept"
-            if status == "kept" and one in unwanted and self.options.action != "monitor":
+            if status == "kept" and one.sent.rung:
+                status = "held"
+            elif status == "kept" and one in unwanted and self.options.action != "monitor":
                 status = "excluded"
             problem = one.reply.error or one.fault
             remarks = [problem] if problem else one.having(Problem.UNDECODED)[:1]
@@ -203,7 +239,7 @@ class Screen(Stateful):
         self._announcer.cut_counts(decisions)
         is_monitoring = self.options.action == "monitor"
         result = aggregate(
-            decisions, strategy, banned=len(self.banned()), is_monitoring=is_monitoring
+            decisions, strategy, banned=len(self.access.banned()), is_monitoring=is_monitoring
         )
         if isinstance(result, LostRound):
             self.recorder.note(result.note(strategy.phase), repeat=True)
@@ -228,10 +264,14 @@ class Screen(Stateful):
         self.recorder.contributions = self._meter.contributions()
 
     def _close(
-        self, decisions: list[Decision], judged: list[Judged], before: dict[int, Assessment]
+        self,
+        decisions: list[Decision],
+        judged: list[Judged],
+        before: dict[int, Assessment],
+        holds: Counts,
     ) -> Counts:
         entries = self.recorder.add_entries("train", decisions, judged)
-        return self._announcer.training(entries, before)
+        return self._announcer.training(entries, before, holds)
 
 
 def _sent_models(requests: Sequence[Request]) -> list[SentModel]:

@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from flwr_freerider.detection.weights import Weights, weight_matrices
+from flwr_freerider.gate.rung import Rung
 from flwr_freerider.screening.codec import Tensors, readable
 
 LARGEST_NORM = 1e15  # squares and their sums still fit single precision
@@ -26,6 +27,14 @@ class Request:
     node_id: int
     model: Tensors
     metadata: Metadata | None = None  # a grid writes the message's id here as it sends it
+    other_arrays: Tensors = field(default_factory=dict)  # by their places, if they may be withheld
+
+
+class Swap(NamedTuple):
+    """The arrays that a node is sent in place of its request's."""
+
+    model: Tensors
+    other_arrays: Tensors
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +44,13 @@ class SentModel:
     keys: tuple[str, ...] = ()
     arrays: Weights = field(default_factory=dict)  # the readable ones
     weights: Weights = field(default_factory=dict)  # those of them that replies are compared with
+    rung: Rung | None = None  # if it is an earlier model, for a node that is held back
 
     @classmethod
-    def of(cls, tensors: Tensors) -> "SentModel":
+    def of(cls, tensors: Tensors, rung: Rung | None = None) -> "SentModel":
         arrays = readable(tensors)
         weights = {key: array for key, array in arrays.items() if norm_of(array) < LARGEST_NORM}
-        return cls(tuple(tensors), arrays, weights)
+        return cls(tuple(tensors), arrays, weights, rung)
 
     @cached_property
     def matrices(self) -> list[str]:

@@ -144,7 +144,7 @@ class Decision:
 
     @property
     def is_left_out(self) -> bool:
-        return self.status in ("excluded", "rejected")
+        return self.status in ("excluded", "rejected", "held")
 
     @property
     def weight(self) -> float:

@@ -59,7 +59,7 @@ def main(grid: Grid, context: Context) -> None:
 def _gather_sites(grid: Grid, federation: Federation, expected: int) -> None:
     """Wait for the expected sites for one timeout, and for ever while nobody could train."""
     config, screen = federation.config, federation.guard.screen
-    banned = screen.banned()
+    banned = screen.access.banned()
     _wait_for(grid, expected - len(banned), banned, config.round_timeout)
     _wait_for(grid, 1, banned)
     if config.names:
@@ -84,7 +84,7 @@ def _account_for_round(federation: Federation) -> None:
         if entry.status == "missing"
     ]
     # Later on this is an outage, but at the start it is a mistake that would use up every round.
-    if round == 1 and absences and len(absences) == len(entries):
+    if round == 1 and absences and len(absences) == len(entries) and not federation.feigning:
         raise FreeRiderError(f"no node finished round 1. {absences[0]}")
     log_some(WARNING, absences, lambda absence: f"Round {round}: {absence}", "missing clients")
     accuracy = federation.history[-1]["accuracy"]

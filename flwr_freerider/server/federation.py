@@ -10,6 +10,8 @@ import numpy as np
 from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
 
+from flwr_freerider.attacks import attack_named
+from flwr_freerider.attacks.absent import Failing, Latecomer
 from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.errors import FreeRiderError
@@ -92,6 +94,12 @@ class Federation:
         riders = self.config.riders()
         return {node: riders[index] for node, index in self.partitions.items() if index in riders}
 
+    @property
+    def feigning(self) -> set[int]:
+        return {
+            n for n, name in self.true_riders.items() if isinstance(attack_named(name), Failing)
+        }
+
     def enrol(self, partitions: Mapping[int, int]) -> None:
         self.partitions.update(partitions)
         sites = list(self.dataset.sites)
@@ -103,7 +111,9 @@ class Federation:
         started, round = self._clock or time.perf_counter(), self.round + 1
         shape, encoding = self.dataset.input_shape, self.dataset.encoding
         orders = Orders(round, self.weights, shape, encoding, self.pool, bool(self.wef))
-        exchange = Exchange(self.config, self.guard, self._strategy, self.wef)
+        exchange = Exchange(
+            self.config, self.guard, self._strategy, self.wef, self._away(round), self.feigning
+        )
         if isinstance(nodes, Grid):
             self.weights, metrics = exchange.by_messages(nodes, orders)
         else:
@@ -166,6 +176,12 @@ class Federation:
         self.dataset = self.dataset.scaled(self._saved_encoding(state))
         self.weights, self.history = dict(state["weights"]), state["history"]
         self.guard.screen.restore(state["guard"])
+        self.guard.action = self.config.action  # a run's options are always the operator's choice
+
+    def _away(self, round: int) -> set[int]:
+        riders = {node: attack_named(name) for node, name in self.true_riders.items()}
+        left = self.config.rounds - round + 1
+        return {n for n, one in riders.items() if isinstance(one, Latecomer) and left > one.rounds}
 
     def _held_out(self) -> tuple[Samples, Samples]:
         """The server's examples, and those that accuracy is measured on."""

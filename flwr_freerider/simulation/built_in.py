@@ -1,6 +1,6 @@
 """The built-in task's clients, which train together and reply in stacks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from flwr.app import RecordDict
 from flwr_freerider.client.node import Node, Stack, Turn, answer
 from flwr_freerider.client.trainers import training_for
 from flwr_freerider.config import RunConfig
-from flwr_freerider.screening.codec import encode, readable
+from flwr_freerider.screening.codec import readable, serialised
 from flwr_freerider.screening.sent import Request
 from flwr_freerider.server.exchange import Exchange, Result, all_failed
 from flwr_freerider.simulation import flower_internals
@@ -67,12 +67,13 @@ class BuiltInClients(Clients[Call, Answer]):
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # sums then round alike, in a worker or in this process
         try:
-            stacks = answer(turns, self.train)
+            stacks, errors = answer(turns, self.train)
         except Exception as error:
             return [self.failed(call, error) for call in calls]
         finally:
             torch.set_num_threads(threads)
-        return [Answer(stacks, {node: turn.state for node, turn in turns.items() if turn.state})]
+        states = {node: turn.state for node, turn in turns.items() if turn.state}
+        return [Answer(stacks, states, {node: str(error) for node, error in errors.items()})]
 
     def failed(self, call: Call, error: Exception) -> Answer:
         return Answer(errors={call[0]: f"{type(error).__name__}: {error}"})
@@ -98,12 +99,18 @@ class BuiltInNodes(Pool[Call, Answer]):
 
     def play(self, exchange: Exchange, orders: Orders) -> Result:
         screen = exchange.guard.screen
-        nodes = exchange.strategy.sample(orders.round, self.partitions.keys() - screen.banned())
-        model = {key: encode(array) for key, array in orders.weights.items()}
-        screen.send("train", orders.round, [Request(node, model) for node in nodes])
-        read_only = replace(orders, weights=readable(model))  # as from a message
-        stacks, errors = self.train(nodes, read_only, exchange.config.round_timeout)
-        if errors and not stacks:
+        connected = self.partitions.keys() - exchange.away - screen.access.banned()
+        nodes = exchange.strategy.sample(orders.round, connected)
+        model = serialised(orders.weights)
+        requests = [Request(node, model) for node in nodes]
+        swaps = screen.send("train", orders.round, model, requests, connected)
+        current = replace(orders, weights=readable(model))  # read-only, as from a message
+        own_orders = dict.fromkeys(nodes, current) | {
+            request.node_id: replace(orders, weights=readable(swap.model))
+            for request, swap in swaps.items()
+        }
+        stacks, errors = self.train(own_orders, exchange.config.round_timeout)
+        if not stacks and errors.keys() - exchange.feigning:
             raise all_failed(orders, errors[min(errors)])
         if exchange.wef:
             exchange.wef.reports = {
@@ -115,10 +122,10 @@ class BuiltInNodes(Pool[Call, Answer]):
         return weights or orders.weights, metrics
 
     def train(
-        self, nodes: Sequence[int], orders: Orders, timeout: float | None
+        self, orders: Mapping[int, Orders], timeout: float | None
     ) -> tuple[list[Stack], dict[int, str]]:
         """The replies, and the error of each node that failed."""
-        calls = [(node, orders, self._states.get(node)) for node in nodes]
+        calls = [(node, own, self._states.get(node)) for node, own in orders.items()]
         stacks, errors = [], dict[int, str]()
         for one in self.run(calls, timeout):
             stacks += one.stacks

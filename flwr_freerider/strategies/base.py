@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike
 
 from flwr_freerider.detection.base import Detector
 from flwr_freerider.detection.checks.base import Check
-from flwr_freerider.detection.weights import Weights
 from flwr_freerider.drill.play import screen_for
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import Phase
 from flwr_freerider.report.snapshot import Report
 from flwr_freerider.screening.aggregation import Aggregator, Result
 from flwr_freerider.screening.announcer import Listener, log
-from flwr_freerider.screening.codec import Tensors
+from flwr_freerider.screening.codec import Returned, Tensors
 from flwr_freerider.screening.decoders import Decoder
 from flwr_freerider.screening.migration import migrated
 from flwr_freerider.screening.nodes import as_node_id
@@ -67,13 +66,14 @@ class Guard(Generic[Wrapped]):
             detector: A built-in detector's name, or a `Detector` of your own.
             action: "monitor" only reports. "exclude" leaves flagged and convicted clients' updates
                 out of the aggregate. "ban" also sends convicted clients no further model.
+                "withhold" excludes too, and sends a client a newer model only for a kept update.
             seed: Makes a run repeatable, and the weights that are read guessable. Leave it out in
                 production.
             false_accusation_rate: The tolerated chance of accusing an honest client in a run.
             noisy_clients: Set this if honest clients add privacy noise: no noise is then left out.
             min_examples: The fewest with which a client takes a step: the batch size if short
                 batches are dropped, or else 1. Unless told, the guard allows for any usual size.
-            trusted: Node ids that are never flagged, and whose counts are never cut.
+            trusted: Node ids that are never flagged or held back, and whose counts are never cut.
             output_layer: The key of the array that Delta-DAGMM reads. It finds one by itself.
             max_count_ratio: A count of examples this many times the next smaller one is cut to
                 that one. None cuts nothing.
@@ -146,6 +146,32 @@ class Guard(Generic[Wrapped]):
         """
         self.screen.pardon(as_node_id(node_id), str(reason or ""))
 
+    def ban(self, node_id: int, reason: str = "") -> None:
+        """Convict a node on your own word, and send it no further model, whatever the action.
+
+        Args:
+            node_id: The node to ban. It need not have connected yet. `pardon` lifts the ban.
+            reason: It is kept in `report.bans`, and in the node's verdict.
+
+        Examples:
+            >>> from flwr_freerider import FreeRiderGuard
+            >>> guard = FreeRiderGuard()
+            >>> guard.ban(7, reason="Its contract has ended.")
+            >>> guard.report.verdicts
+            {7: 'The operator has banned it. Its contract has ended.'}
+        """
+        self.screen.access.ban(as_node_id(node_id), str(reason or ""))
+
+    def earned(self, node_id: int) -> Any:
+        """The newest model that a client may have under `action="withhold"`, to hand out.
+
+        Returns:
+            A model as `evaluate_fn` gets it: the latest one if the client is up to date, and the
+            first one if it is unknown. None if it was banned before it had earned any.
+        """
+        model = self.screen.access.earned(as_node_id(node_id))
+        return None if model is None else self._as_model(model)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Save the evidence, the verdicts and the guard's secret, to outlive a restart.
 
@@ -161,7 +187,11 @@ class Guard(Generic[Wrapped]):
         write_state(Path(path), STATE_FORMAT, self.screen.state())
 
     def restore(self, path: str | PathLike[str]) -> None:
-        """Take up what `save` wrote. The guard must have the same detector."""
+        """Take up what `save` wrote. The guard must have the same detector.
+
+        If its action would serve clients that were banned or held back, it takes the saved action
+        instead, and logs that. Set `guard.action` afterwards to serve them.
+        """
         state = read_state(Path(path), STATE_FORMAT, migrated)
         detector = self.screen.tracked.detector
         # Format version 1 names only the class.
@@ -185,7 +215,8 @@ class Guard(Generic[Wrapped]):
         if not own and hasattr(getattr(self, "strategy", None), name):
             setattr(self.strategy, name, value)
         elif name == "action":
-            self.screen.options = Options.parse(**dict(self.screen.options) | {name: value})
+            changed = Options.parse(**dict(self.screen.options) | {name: value})
+            self.screen.access.set_action(changed.action)
         elif name in Options.model_fields:
             raise FreeRiderError(f"{name} cannot be changed later: give it when you make the guard")
         else:
@@ -195,7 +226,7 @@ class Guard(Generic[Wrapped]):
         return f"{type(self).__name__}({self.strategy!r}, action={self.screen.options.action!r})"
 
     @staticmethod
-    def _as_model(weights: Weights) -> object:
+    def _as_model(arrays: Returned) -> object:
         """A copy, in the form that `evaluate_fn` gets."""
         raise NotImplementedError
 
@@ -215,6 +246,13 @@ class Guard(Generic[Wrapped]):
     def _aggregates_as_flower(self, phase: Phase) -> bool:
         hook = self._aggregation_hooks[phase]
         return all(is_flowers_own(strategy, hook) for strategy in strategies_within(self))
+
+    def _refuse_outer_privacy(self) -> None:
+        if (privacy := privacy_around(self)) and privacy.outside:
+            raise FreeRiderError(
+                'action="withhold" needs the guard outside the differential-privacy wrapper, which '
+                "would mix the current model into replies to earlier ones. Wrap the guard around it"
+            )
 
     def _aggregator(
         self,

@@ -22,6 +22,7 @@ from flwr_freerider.screening.stages import Decision, Received
 from flwr_freerider.strategies.base import Guard
 from flwr_freerider.strategies.messages import MessageFormat
 from flwr_freerider.strategies.records import tensors_of, to_record
+from flwr_freerider.strategies.swapping import arrays_beside, swapped_message
 from flwr_freerider.strategies.visibility import GridWithout
 from flwr_freerider.strategies.wrappers import privacy_around
 
@@ -90,14 +91,14 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         fewest = math.inf if privacy_around(self) else self._setting("min_train_nodes", 0)
         visible = self._visible(grid, fewest)
         messages = self.strategy.configure_train(server_round, arrays, config, visible)
-        return self._send("train", server_round, arrays, messages)
+        return self._send("train", server_round, arrays, messages, grid)
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         visible = self._visible(grid, self._setting("min_evaluate_nodes", 0))
         messages = self.strategy.configure_evaluate(server_round, arrays, config, visible)
-        return self._send("evaluate", server_round, arrays, messages)
+        return self._send("evaluate", server_round, arrays, messages, grid)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -129,7 +130,10 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         return MetricRecord({**(metrics or {}), **counts})
 
     def _visible(self, grid: Grid, sampled: float) -> Grid:
-        banned, fewest = self.screen.banned(), max(sampled, self._setting("min_available_nodes", 0))
+        banned, fewest = (
+            self.screen.access.banned(),
+            max(sampled, self._setting("min_available_nodes", 0)),
+        )
         return GridWithout(grid, banned, fewest) if banned else grid
 
     def _format(self, phase: Phase) -> MessageFormat:
@@ -145,9 +149,14 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
         )
 
     def _send(
-        self, phase: Phase, server_round: int, arrays: ArrayRecord, messages: Iterable[Message]
+        self,
+        phase: Phase,
+        server_round: int,
+        arrays: ArrayRecord,
+        messages: Iterable[Message],
+        grid: Grid,
     ) -> list[Message]:
-        banned = self.screen.banned()
+        banned = self.screen.access.banned()
         messages = [message for message in messages if message.metadata.dst_node_id not in banned]
         records = messages[0].content.items() if messages else ()
         self._model_key = next(
@@ -155,13 +164,27 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
             self._setting("arrayrecord_key", "arrays"),
         )
         format = replace(self._format(phase), model_key=self._model_key)
+        withholds = self.screen.access.withholds
+        if withholds:
+            self._refuse_outer_privacy()
         contents = {id(message.content): message.content for message in messages}
         models = {identity: format.model_in(content) for identity, content in contents.items()}
+        beside = {
+            identity: arrays_beside(format.model_record(content), content) if withholds else {}
+            for identity, content in contents.items()
+        }
         requests = [
-            Request(m.metadata.dst_node_id, models[id(m.content)], m.metadata) for m in messages
+            Request(
+                m.metadata.dst_node_id, models[id(m.content)], m.metadata, beside[id(m.content)]
+            )
+            for m in messages
         ]
-        self.screen.send(phase, server_round, requests)
-        return messages
+        connected = list(grid.get_node_ids()) if withholds and phase == "train" else []
+        swaps = self.screen.send(phase, server_round, tensors_of(arrays), requests, connected)
+        return [
+            swapped_message(m, format.model_record(m.content), swaps[r]) if r in swaps else m
+            for m, r in zip(messages, requests, strict=True)
+        ]
 
     def _read(
         self, phase: Phase, messages: Iterable[Message]

@@ -9,15 +9,16 @@ from flwr.server import ClientManager
 from flwr.server.client_proxy import ClientProxy
 from flwr.server.strategy import FedAvg, Strategy
 
-from flwr_freerider.detection.weights import Weights
+from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import Phase
-from flwr_freerider.screening.codec import Tensors, encode
+from flwr_freerider.screening.codec import Returned, Tensors, encode, readable, serialised
 from flwr_freerider.screening.nodes import id_for
 from flwr_freerider.screening.privacy import mean_metrics
 from flwr_freerider.screening.reasons import Problem, Remark, quoted
-from flwr_freerider.screening.sent import Request
+from flwr_freerider.screening.sent import Request, Swap
 from flwr_freerider.screening.stages import Decision, Received, ReplyPart, is_finite, shares
 from flwr_freerider.strategies.base import Guard
+from flwr_freerider.strategies.swapping import arrays_in_settings, swapped_settings
 from flwr_freerider.strategies.visibility import ManagerWithout
 from flwr_freerider.strategies.wrappers import privacy_around
 
@@ -56,14 +57,14 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         # Privacy accounting assumes the sample's size and the population that it is drawn from.
         visible = self._visible(client_manager, hide=not privacy_around(self))
         calls = self.strategy.configure_fit(server_round, parameters, visible)
-        return self._send("train", server_round, calls)
+        return self._send("train", server_round, parameters, calls, client_manager)
 
     def configure_evaluate(
         self, server_round: int, parameters: Parameters, client_manager: ClientManager
     ) -> list[tuple[ClientProxy, EvaluateIns]]:
         visible = self._visible(client_manager)
         calls = self.strategy.configure_evaluate(server_round, parameters, visible)
-        return self._send("evaluate", server_round, calls)
+        return self._send("evaluate", server_round, parameters, calls, client_manager)
 
     def aggregate_fit(
         self,
@@ -103,7 +104,9 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         return loss, {**(metrics or {}), **counts}
 
     @staticmethod
-    def _as_model(weights: Weights) -> NDArrays:
+    def _as_model(arrays: Returned) -> NDArrays | Parameters:
+        if len(weights := readable(arrays)) < len(arrays):
+            return Parameters(list(serialised(arrays).values()), "")
         return [array.copy() for array in weights.values()]
 
     def _is_one_sum(self, results: list[tuple[ClientProxy, FitRes]]) -> bool:
@@ -115,7 +118,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         return all(one is first or (copied and one == first) for one in others)
 
     def _visible(self, manager: ClientManager, *, hide: bool = True) -> ClientManager:
-        banned = self.screen.banned()
+        banned = self.screen.access.banned()
         return ManagerWithout(manager, banned, self._id, hide=hide) if banned else manager
 
     def _id(self, proxy: ClientProxy) -> int:
@@ -127,15 +130,34 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
         return node_id
 
     def _send(
-        self, phase: Phase, server_round: int, calls: list[tuple[ClientProxy, Instruction]]
+        self,
+        phase: Phase,
+        server_round: int,
+        parameters: Parameters,
+        calls: list[tuple[ClientProxy, Instruction]],
+        manager: ClientManager,
     ) -> list[tuple[ClientProxy, Instruction]]:
-        banned = self.screen.banned()
+        banned = self.screen.access.banned()
         calls = [(proxy, call) for proxy, call in calls if self._id(proxy) not in banned]
         distinct = {id(call.parameters): call.parameters for _, call in calls}
         models = {identity: _tensors(parameters) for identity, parameters in distinct.items()}
-        requests = [Request(self._id(proxy), models[id(call.parameters)]) for proxy, call in calls]
-        self.screen.send(phase, server_round, requests)
-        return calls
+        withholds = self.screen.access.withholds
+        if withholds:
+            self._refuse_outer_privacy()
+        requests = [
+            Request(
+                self._id(proxy),
+                models[id(call.parameters)],
+                other_arrays=_other_arrays(call) if withholds else {},
+            )
+            for proxy, call in calls
+        ]
+        connected = list(map(self._id, list(manager.all().values()))) if withholds else []
+        swaps = self.screen.send(phase, server_round, _tensors(parameters), requests, connected)
+        return [
+            (proxy, _swapped(call, swaps[request]) if request in swaps else call)
+            for (proxy, call), request in zip(calls, requests, strict=True)
+        ]
 
     def _read(
         self, phase: Phase, results: Sequence[tuple[ClientProxy, Response]]
@@ -146,6 +168,19 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
             phase
         )
         return [_received(self._id(one[0]), one, reads_metrics=reads_metrics) for one in results]
+
+
+def _other_arrays(call: FitIns | EvaluateIns) -> Tensors:
+    if not isinstance(call.parameters, Parameters):
+        kind = type(call.parameters).__name__
+        raise FreeRiderError(f'action="withhold" cannot swap a model that travels as a {kind}')
+    return arrays_in_settings(call.config)
+
+
+def _swapped(call: Instruction, swap: Swap) -> Instruction:
+    parameters = _changed(call.parameters, tensors=list(swap.model.values()))
+    config = swapped_settings(call.config, swap.other_arrays)
+    return _changed(call, parameters=parameters, config=config)
 
 
 def _received(

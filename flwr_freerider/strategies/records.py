@@ -4,7 +4,16 @@ import numpy as np
 from flwr.app import Array, ArrayRecord
 
 from flwr_freerider.detection.weights import Weights
-from flwr_freerider.screening.codec import NUMPY, ForeignBytes, Tensors, decode, encode, type_name
+from flwr_freerider.screening.codec import (
+    NUMPY,
+    ForeignBytes,
+    MalformedError,
+    Returned,
+    Tensors,
+    decode,
+    encode,
+    type_name,
+)
 
 
 def tensors_of(record: ArrayRecord) -> Tensors:
@@ -18,10 +27,19 @@ def to_array(array: np.ndarray) -> Array:
     return Array(type_name(array.dtype), array.shape, NUMPY, encode(array))
 
 
-def to_record(weights: Weights) -> ArrayRecord:
+def from_bytes(data: bytes, like: Array | None = None) -> Array:
+    """Bytes that are no NumPy array are declared as `like` is."""
+    try:
+        array = decode(data)
+    except MalformedError:
+        return Array(*((like.dtype, like.shape, like.stype) if like else ("", (), "bytes")), data)
+    return Array(type_name(array.dtype), array.shape, NUMPY, data)
+
+
+def to_record(arrays: Returned) -> ArrayRecord:
     record = ArrayRecord()
-    for key, array in weights.items():
-        record[key] = to_array(array)
+    for key, array in arrays.items():
+        record[key] = from_bytes(array) if isinstance(array, bytes) else to_array(array)
     return record
 
 

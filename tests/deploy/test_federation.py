@@ -99,18 +99,17 @@ def test_the_honest_sites_train_the_model_in_every_round_once(run: Outcome) -> N
 def test_a_killed_site_is_not_accused_and_rejoins_under_its_id(run: Outcome) -> None:
     entries = run.ledger(VICTIM)
     statuses = run.statuses(VICTIM)
-    assert [statuses[round] for round in (1, 2, 4, ROUNDS)] == ["kept", "missing", "kept", "kept"]
+    assert [statuses[round] for round in (1, 2, ROUNDS)] == ["kept", "missing", "kept"]
+    assert "held" in (statuses.get(3), statuses[4])
     assert f"Round 2: {VICTIM} is missing" in run.stack.log("job")
     assert not any(entry["flagged"] or entry["convicted"] for entry in entries)
     assert len({entry["node_id"] for entry in entries}) == 1
 
 
-def test_a_restarted_server_keeps_its_ban(run: Outcome) -> None:
+def test_a_restarted_server_keeps_the_model_from_the_rider(run: Outcome) -> None:
     assert run.server_killed_after < ROUNDS
     assert "will go on from its checkpoint" in run.stack.log("job")
-    asked = run.statuses(RIDER)
-    assert max(asked) <= run.server_killed_after
-    assert run.stack.log(RIDER).count("Receiving: train") == len(asked)
+    assert [entry["earlier_model"] for entry in run.ledger(RIDER)] == [None] + [0] * (ROUNDS - 1)
     assert run.stack.healthy(RIDER)
 
 

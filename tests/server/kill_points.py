@@ -12,7 +12,8 @@ from pathlib import Path
 
 from flwr_freerider.cli import main
 
-RUN = "--clients 4 --free-riders 2 --attack delta,linear --algorithm moon --action ban --rounds 4"
+RUN = "--clients 4 --free-riders 2 --attack delta,linear --algorithm moon --rounds 4"
+RUN += " --action withhold"
 
 
 def simulate(*arguments):

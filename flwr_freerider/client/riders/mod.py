@@ -5,9 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MessageType
+from flwr.app import ArrayRecord, ConfigRecord, Context, Error, Message, MessageType
+from flwr.common.constant import ErrorCode
 
 from flwr_freerider.attacks import attack_named
+from flwr_freerider.attacks.absent import FeignedError, Latecomer
 from flwr_freerider.attacks.base import Rider
 from flwr_freerider.attacks.shirking import OtherData, Twin
 from flwr_freerider.client.riders.plan import Plan
@@ -60,6 +62,8 @@ def free_rider_mod(
     rider = attack if isinstance(attack, Rider) else attack_named(attack)
     if isinstance(rider, OtherData):
         raise FreeRiderError(f"a mod cannot play {attack!r}: change the data that your app loads")
+    if isinstance(rider, Latecomer):
+        raise FreeRiderError(f"a mod cannot play {attack!r}: connect the node late instead")
     if isinstance(rider, Twin) and pool is None:
         raise FreeRiderError(f"{attack!r} needs pool=, a folder in which the riders share a reply")
     plan = Plan(rider, start, rate, None if pool is None else Path(pool), seed)
@@ -79,7 +83,10 @@ def free_rider_mod(
             )
         member = int(context.node_config.get("partition-id", context.node_id))
         round = _round(message, context)
-        forged = plan.play(member, round, sent, context.state)
+        try:
+            forged = plan.play(member, round, sent, context.state)
+        except FeignedError as error:
+            return feigned(error, message)
         reply = call_next(message, context)
         if reply.has_content():
             name, own = _model(reply)
@@ -91,6 +98,11 @@ def free_rider_mod(
         return reply
 
     return mod
+
+
+def feigned(error: FeignedError, message: Message) -> Message:
+    """A reply, since Flower would forget the state of a client that raised."""
+    return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, str(error)), reply_to=message)
 
 
 def _model(message: Message) -> tuple[str, ArrayRecord]:

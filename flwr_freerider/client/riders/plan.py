@@ -47,9 +47,12 @@ class Plan:
         rng = np.random.default_rng([self.seed, 4, member, round])
         own = to_weights(state.array_records[OWN_UPDATE]) if OWN_UPDATE in state else {}
         notes = from_bytes(cast(bytes, state[NOTES]["packed"])) if NOTES in state else {}
-        forged = self.rider.forge(View(round, trainable(sent), seen, first_change, rng, own, notes))
-        if notes or NOTES in state:
-            state[NOTES] = ConfigRecord({"packed": to_bytes(notes)})
+        view = View(round, trainable(sent), seen, first_change, rng, own, notes)
+        try:
+            forged = self.rider.forge(view)
+        finally:
+            if notes or NOTES in state:
+                state[NOTES] = ConfigRecord({"packed": to_bytes(notes)})
         if forged is None:
             return None
         return {key: np.asarray(forged.get(key, v), v.dtype) for key, v in sent.items()}

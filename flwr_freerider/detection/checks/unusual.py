@@ -24,6 +24,8 @@ class Unusual(BuiltInCheck):
         self._flags = flags
 
     def examine(self, round: Round) -> Found:
+        if round.is_past:  # it has learned what is usual for the current model
+            return
         unsuspected = round.unsuspected()
         working = unsuspected & (round.standings == Standing.WORKING)
         teachers = working if working.sum() > 1 else unsuspected

@@ -68,6 +68,9 @@ left {{ "{:,}".format(digest.counts.excluded) }} out of the model.
 {% if accused and settings.get("action") == "ban" %}
 Convicted clients were sent no more models.
 {% endif %}
+{% if view.held %}
+It <a href="#held">holds {{ view.held|length|counted("client") }} back</a> from the newest model.
+{% endif %}
 {% if digest.counts.rejected %}
 It <a href="#replies">rejected {{ digest.counts.rejected|counted("reply", "replies") }}</a> as
 unusable.
@@ -159,6 +162,21 @@ of {{ "that one" if view.drill|length - played|length == 1 else "those" }}.
 <section id="doubtful">
 <h2>Not accused, but worth a look</h2>
 {{ client_table(doubtful) }}
+</section>
+{% endif %}
+
+{% if view.held %}
+<section id="held">
+<h2>Held back from the newest model</h2>
+<p>A client gets a newer model for each update that is kept. Being held back accuses nobody.</p>
+{% set held = digest.clients|selectattr("node_id", "in", view.held)|list %}
+{% call(client) long_table(held, ["Client", "Since", "Newest model sent", "Why"]) %}
+{% set hold = view.held[client.node_id] %}
+<th>{{ who(client) }}</th><td><span class="unit">since</span> round {{ hold.since }}</td>
+<td><span class="unit">last sent</span>
+{{ "none" if hold.newest_model is none else model_name(hold.newest_model) }}</td>
+<td>{{ hold.reason|sentence }}</td>
+{% endcall %}
 </section>
 {% endif %}
 

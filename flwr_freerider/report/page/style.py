@@ -142,6 +142,7 @@ svg.share path { stroke: var(--ink); stroke-width: 1.5; vector-effect: non-scali
 .flagged::after { content: "●"; font-size: 10px; vertical-align: 1px; }
 .rejected::after { content: "×"; font-weight: bold; }
 .excused::after { content: "○"; font-size: 11px; vertical-align: 1px; }
+.held::after { content: "‹"; }
 .mended::after { content: "~"; }
 .missing::after { content: "?"; }
 .legend { gap: 4px 16px; margin: 8px 0; font-size: 13px; }

@@ -37,6 +37,8 @@ class EvidenceOfWork(BuiltInCheck):
 
     def examine(self, round: Round) -> Found:
         yield from alignment.find(round)
+        if round.is_past:  # the recent updates are of other models
+            return
         layers = [layer for layer in round.moving_layers if layer.weights >= SMALLEST_LAYER]
         if len(layers) < 2:
             yield Abstain(BlindSpot.ONE_LAYER, routine=not round.fresh.any())

@@ -1,0 +1,1 @@
+from tests.strategies.conftest import api, audible_log  # noqa: F401
