@@ -185,7 +185,7 @@ services:
 
   site-e:
     <<: *site
-    command: [--node-config, partition-id=4 num-partitions=5 attack="delta"]
+    command: [--node-config, partition-id=4 num-partitions=5 attack="linear"]
     volumes: [public:/public:ro, site-e-key:/key:ro]
 
 networks:

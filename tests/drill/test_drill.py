@@ -62,7 +62,7 @@ def test_decoys_change_neither_the_model_nor_any_evidence_by_a_bit(drilled, tmp_
 
 def test_it_says_how_each_attack_fared(drilled):
     results = drilled[1].report.drill
-    assert list(results) == list(ATTACKS)
+    assert set(results) == set(ATTACKS) - {"failing", "fitful", "latecomer"}
     missed = {name for name in [*FORGERIES, "repeat", "twin"] if not results[name].caught}
     assert missed <= {"ring"}  # which can get through: see the threat model
     assert str(results["echo"]).startswith("caught in round 5 (idle). In 5 of its rounds")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from flwr_freerider.cli import main
 
-RUN = "--clients 4 --free-riders 2 --attack delta,linear --algorithm moon --rounds 4"
+RUN = "--clients 4 --free-riders 2 --attack constant,linear --algorithm moon --rounds 4"
 RUN += " --action withhold"
 
 

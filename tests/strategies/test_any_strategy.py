@@ -277,7 +277,7 @@ def test_tree_models_are_aggregated_and_nobody_is_judged():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"action": "shun"}, "action='shun': .* 'monitor', 'exclude' or 'ban'"),
+        ({"action": "shun"}, "action='shun': .* 'ban' or 'withhold'"),
         ({"detector": "oracle"}, "unknown detector 'oracle'"),
         ({"false_accusation_rate": 0}, "false_accusation_rate=0: .* greater than 0"),
         ({"max_count_ratio": float("nan")}, "max_count_ratio=nan"),
