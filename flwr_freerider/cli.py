@@ -66,6 +66,14 @@ def _parser() -> Parser:
         help="write only this site's record, to send to it. Give a name or node id, once or more",
     )
 
+    statement = commands.add_parser("statement", help="divide a sum by a run's shares")
+    statement.set_defaults(command=_statement)
+    add = statement.add_argument
+    add("folder", metavar="DIR", type=Path, help="the folder of a run with --contribution")
+    add("--first", type=_count, metavar="ROUND", help="the period's first round (default: 1)")
+    add("--last", type=_count, metavar="ROUND", help="its last round (default: the run's last)")
+    add("--pool", metavar="SUM", help="the sum to divide, such as 2500.50")
+
     add_audit_command(commands)
 
     compare = commands.add_parser(
@@ -213,6 +221,13 @@ def _experiment(
 
     experiment = import_module(f"flwr_freerider.experiments.{module}")
     experiment.run(Batch(Path(out), workers, ray_address), **options)
+
+
+def _statement(folder: Path, **period: Any) -> None:
+    from flwr_freerider.report.statement.command import write_statement
+    from flwr_freerider.screening.checkpoint import books_in
+
+    write_statement(folder, books_in(folder), **period)
 
 
 def _report(folder: Path, sites: list[str] | None) -> None:

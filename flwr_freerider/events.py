@@ -1,6 +1,6 @@
 """What a guard tells the function that you give it in `on_event=`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.gate.holds import Hold
@@ -13,6 +13,7 @@ class RoundJudged:
     Attributes:
         round: Its number, from 1.
         counts: The counts that also join the round's metrics, such as "free-riders".
+        shares: With `loss=`, each member's share of all the rounds so far, by name.
 
     Examples:
         >>> def on_event(event):
@@ -24,6 +25,7 @@ class RoundJudged:
 
     round: int
     counts: dict[str, int]
+    shares: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

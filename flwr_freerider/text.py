@@ -1,5 +1,8 @@
 """Small pieces of wording."""
 
+import re
+import zlib
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from natsort import natsort_keygen, ns
@@ -60,3 +63,18 @@ def in_rounds(rounds: Collection[int]) -> str:
 
 def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}."
+
+
+def file_names(names: Collection[str]) -> dict[str, str]:
+    """For each name, one that any file system takes and tells from the others.
+
+    >>> file_names(["St. Mary's", "a/b", "A b"])
+    {"St. Mary's": 'St-Mary-s', 'a/b': 'a-b-f78929fc', 'A b': 'A-b-5ce7c1ff'}
+    """
+    plain = {name: re.sub(r"\W+", "-", name).strip("-")[:50] for name in names}
+    uses = Counter(one.lower() for one in plain.values())
+
+    def distinct(name: str) -> str:
+        return f"{plain[name]}-{zlib.crc32(ascii(name).encode()):08x}".lstrip("-")
+
+    return {n: one if one and uses[one.lower()] == 1 else distinct(n) for n, one in plain.items()}

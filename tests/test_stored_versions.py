@@ -11,6 +11,7 @@ from flwr_freerider.cli import main
 from flwr_freerider.config import RunConfig
 from flwr_freerider.experiments.batch import Batch
 from flwr_freerider.experiments.trial import Trial
+from tests.contribution.test_shares import Sites, losses
 from tests.strategies.federation import MESSAGE, node
 from tests.strategies.models import MODELS, Torch, mlp
 
@@ -122,3 +123,17 @@ def test_a_trial_is_not_run_again(version, tmp_path, monkeypatch):
     monkeypatch.delattr(Trial, "run")
     ((_, result),) = Batch(folder, workers=0).run([Trial(RunConfig(clients=3, rounds=3))])
     assert (result["format_version"], result["honest"]) == (version, 2)
+
+
+def test_version_3_keeps_its_shares_and_goes_on_measuring():
+    folder = FIXTURES / "version3"
+    before = json.loads((folder / "shares.json").read_text())
+    guard = restored("shares", 3, loss=losses)
+    assert {str(n): one.share for n, one in guard.report.contributions.items()} == pytest.approx(
+        before
+    )
+    assert guard.report.statement()["Clinic A"].share == pytest.approx(before[str(node(0))])
+    MESSAGE.run(guard, Sites(), nodes=3, rounds=2)
+    assert [line.due for line in guard.report.statement(first=5).values()] == [2] * 3
+    with pytest.raises(FreeRiderError, match="stored as one"):
+        guard.report.statement(first=2)

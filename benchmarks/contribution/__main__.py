@@ -1,4 +1,4 @@
-"""Shares of contribution against retraining and against cheats, beside three rival measures."""
+"""Shares of contribution against retraining and against cheats, beside four rival measures."""
 
 from functools import partial
 from itertools import count, cycle, product
@@ -8,7 +8,14 @@ import numpy as np
 from benchmarks import runs
 from benchmarks.contribution.cheats import CHEATS, LATE
 from benchmarks.contribution.consortium import OPTIMISERS, ROUNDS, Consortium, Setting
-from benchmarks.contribution.federation import BOASTS, Federation
+from benchmarks.contribution.federation import (
+    ABSENCES,
+    BOASTS,
+    COPIED,
+    JOINS_LATE,
+    SPLIT,
+    Federation,
+)
 from benchmarks.contribution.rivals import RIVALS, shapley
 from flwr_freerider.experiments.tables import Table, publish
 
@@ -16,6 +23,7 @@ FIRST_SEED = 800_000  # nothing was tuned on these
 MODELS = ("linear", "MLP", "CNN", "BatchNorm")
 DIFFERENCES, LIKE_SIZES = ("sizes", "labels", "classes"), ("IID", "skewed")
 OURS, MOST_FOR_RIVALS = "loss=", 5  # sites
+TRAINING_SEEDS = 5
 MEASURES = [OURS, *RIVALS]
 
 
@@ -24,20 +32,24 @@ def measure(folders: dict, part: str, trick: str, *setting: object) -> dict:
     federation, sites = Federation(consortium, trick), len(consortium.sites)
     result = {
         "standings": federation.standings,
-        "harmful": [one.harmful for one in federation.contributions],
-        "credit": {OURS: [one.share for one in federation.contributions]},
+        "harmful": federation.harmful,
+        "credit": {OURS: [one.share for one in federation.lines]},
         "calls": {OURS: federation.calls / ROUNDS},
     }
-    for name, rival in RIVALS.items() if sites <= MOST_FOR_RIVALS else ():
+    for name, rival in RIVALS.items() if sites <= MOST_FOR_RIVALS and part != "ways" else ():
         federation.calls = 0
         result["credit"][name] = federation.measured_by(rival).tolist()
         result["calls"][name] = federation.calls / ROUNDS
     if part == "retraining":
         result["truth"] = shapley(sites, consortium.accuracy_of).tolist()
     if part == "honest":
-        large = Federation(consortium, data=consortium.large_sample).contributions
-        pairs = zip(federation.contributions, large, strict=True)
-        result["covered"] = [one.low <= true.share <= one.high for one, true in pairs]
+        repeats = [federation.lines]
+        for training_seed in range(TRAINING_SEEDS - 1):
+            consortium.reseed(training_seed)
+            repeats.append(Federation(consortium).lines)
+        means = np.mean([[line.share for line in lines] for lines in repeats], axis=0).tolist()
+        pairs = [pair for lines in repeats for pair in zip(lines, means, strict=True)]
+        result["covered"] = [line.low <= mean <= line.high for line, mean in pairs]
     return result
 
 
@@ -52,14 +64,18 @@ def jobs(first_seed: int) -> list[tuple]:
         add("retraining", [""], *setting, sites)
     for optimiser, _ in product(OPTIMISERS, range(4)):
         add("retraining", [""], "hospitals", optimiser, "hospitals", 4)
-    for model, optimiser, split, sites in product(MODELS, OPTIMISERS, LIKE_SIZES, (2, 3, 5, 10)):
-        add("honest", [""], model, optimiser, split, sites)
+    for setting, sites in zip(product(MODELS, OPTIMISERS, LIKE_SIZES), cycle((2, 5, 3, 10, 4))):
+        add("honest", [""], *setting, sites)
+    for optimiser, _ in product(OPTIMISERS, range(2)):
+        add("honest", [""], "hospitals", optimiser, "hospitals", 4)
     cheated = [
         *product(MODELS, OPTIMISERS, LIKE_SIZES),
         *product(["hospitals"], OPTIMISERS, ["hospitals"]),
     ]
     for setting, sites in zip(cheated, cycle((5, 3, 2, 4, 8)), strict=False):
         add("cheats", ["", *BOASTS, *CHEATS, *LATE], *setting, sites)
+    for setting, sites in zip(cheated, cycle((4, 5, 3)), strict=False):
+        add("ways", ["", *ABSENCES, *JOINS_LATE, SPLIT, COPIED], *setting, sites)
     return found
 
 
@@ -105,8 +121,7 @@ def honest_table(results: list[dict]) -> Table:
         harmful = sum(sum(one["harmful"]) for one in group)
         return [label, len(standings), *counts, harmful, tally(covered) if covered else ""]
 
-    rows = [row(split, of(results, "honest", split=split)) for split in LIKE_SIZES]
-    rows.append(row("four hospitals", of(results, "retraining", split="hospitals")))
+    rows = [row(split, of(results, "honest", split=split)) for split in (*LIKE_SIZES, "hospitals")]
     headings = [
         "",
         "Sites",
@@ -153,6 +168,29 @@ def boasts_table(results: list[dict]) -> Table:
     return Table("Boasts that raise a share by over a quarter", ["", *MEASURES], rows)
 
 
+def ways_table(results: list[dict]) -> Table:
+    """With a copy, both members' shares count."""
+
+    def row(trick: str) -> list[object]:
+        pairs = zip(of(results, "ways", trick=trick), of(results, "ways", trick=""), strict=True)
+        shares = [(one["credit"][OURS], plain["credit"][OURS]) for one, plain in pairs]
+        ratios = [(own[0] + sum(own[len(plain) :])) / plain[0] for own, plain in shares]
+        is_online = (ABSENCES | JOINS_LATE).get(trick, lambda round: True)
+        f = np.mean([is_online(round) for round in range(1, ROUNDS + 1)])
+        least, most = f / 2, 1.25 if f == 1 else min(1, 1.5 * f + 0.2)
+        spread = (f"{ratio:.2f}" for ratio in np.quantile(ratios, [0, 0.5, 1]))
+        return [
+            trick,
+            *spread,
+            f"{least:.2f} to {most:.2f}",
+            tally(least <= r <= most for r in ratios),
+        ]
+
+    headings = ["The first site", "Least", "Median", "Most", "Target", "Within it"]
+    rows = list(map(row, [*ABSENCES, *JOINS_LATE, SPLIT, COPIED]))
+    return Table("A share beside the same site's when it works plainly", headings, rows)
+
+
 def cost_table(results: list[dict]) -> Table:
     by_sites = {len(one["standings"]): one["calls"] for one in of(results, "honest")}
     rows = [
@@ -178,10 +216,11 @@ def main() -> None:
         "MNIST at 14 by 14 with 200 examples a site, or the four hospitals of UCI Heart Disease. "
         "Linear, MLP, CNN and BatchNorm models, SGD and Adam, 2 to 10 sites, ten rounds, and 100, "
         "250 or 500 server examples. Skewed sites draw their classes from a Dirichlet of 0.5. "
-        "Retraining values a coalition by its accuracy. An interval should cover the share on "
-        "2,000 other examples. The rivals see the same replies, with up to five sites."
+        "Retraining values a coalition by its accuracy. An interval should cover a site's mean "
+        f"share over {TRAINING_SEEDS} training seeds. The rivals see the same replies, with up "
+        "to five sites."
     )
-    tables = [retraining_table, honest_table, cheats_table, boasts_table, cost_table]
+    tables = [retraining_table, honest_table, cheats_table, boasts_table, ways_table, cost_table]
     publish(given.out, "Contribution", method, [table(results) for table in tables])
 
 

@@ -67,14 +67,18 @@ class Consortium:
     def __init__(self, setting, folders):
         self.setting, self.folders, self.rng = setting, folders, np.random.default_rng(setting.seed)
         torch.set_num_threads(1)
-        torch.manual_seed(setting.seed)
-        self.module = MODELS[setting.model]()
-        self.initial = self.weights()
+        self.reseed(setting.seed)
         self.sites, self.held_out = (
             self._hospitals if setting.model == "hospitals" else self._images
         )()
         self.server = tuple(part[: setting.server_examples] for part in self.held_out)
         self.large_sample = tuple(part[-LARGE_SAMPLE:] for part in self.held_out)
+
+    def reseed(self, training_seed):
+        """Other first weights and other batches, for the same data."""
+        torch.manual_seed(training_seed)
+        self.module, self.training_seed = MODELS[self.setting.model](), training_seed
+        self.initial = self.weights()
 
     def weights(self):
         return {key: value.numpy().copy() for key, value in self.module.state_dict().items()}
@@ -97,8 +101,8 @@ class Consortium:
         return self.weights()
 
     @torch.no_grad()
-    def losses(self, weights, data=None):
-        x, y = data or self.server
+    def losses(self, weights):
+        x, y = self.server
         return functional.cross_entropy(self.load(weights).eval()(x), y, reduction="none").numpy()
 
     @torch.no_grad()
@@ -111,7 +115,10 @@ class Consortium:
                     self.train(weights, *self.sites[site], [site, round]) for site in members
                 ]
             weights = average(replies, counts)
-        x, y = self.large_sample
+        return self.accuracy(weights, *self.large_sample)
+
+    @torch.no_grad()
+    def accuracy(self, weights, x, y):
         return float((self.load(weights).eval()(x).argmax(1) == y).float().mean())
 
     def _images(self):

@@ -21,34 +21,60 @@ def shapley(sites, value):
     return found
 
 
-def _worth(loss, model, replies, counts, members):
+def _worth(federation, model, replies, counts, members):
     if not members:
-        return -loss(model).mean()
-    return -loss(average([replies[n] for n in members], [counts[n] for n in members])).mean()
+        return -federation.loss(model).mean()
+    return -federation.loss(
+        average([replies[n] for n in members], [counts[n] for n in members])
+    ).mean()
 
 
-def round_shapley(loss, model, replies, counts):
+def round_shapley(federation, model, replies, counts):
     """What GTG-Shapley approximates."""
-    return shapley(len(replies), lambda members: _worth(loss, model, replies, counts, members))
+    return shapley(
+        len(replies), lambda members: _worth(federation, model, replies, counts, members)
+    )
 
 
-def leave_one_out(loss, model, replies, counts):
+def leave_one_out(federation, model, replies, counts):
     everyone = list(range(len(replies)))
     groups = [everyone, *([n for n in everyone if n != out] for out in everyone)]
-    whole, *rests = (_worth(loss, model, replies, counts, group) for group in groups)
+    whole, *rests = (_worth(federation, model, replies, counts, group) for group in groups)
     return whole - np.array(rests)
 
 
-def cosine(loss, model, replies, counts):
+def cosine(federation, model, replies, counts):
     """Of each update with the weighted average of them all."""
     start = trainable(model)
-    updates = np.array([np.hstack([(r[k] - v).ravel() for k, v in start.items()]) for r in replies])
+    updates = np.array([_flat_update(start, reply) for reply in replies])
     mean = np.average(updates, 0, counts)
     return updates @ mean / (np.linalg.norm(updates, axis=1) * np.linalg.norm(mean) + 1e-12)
+
+
+def fedce(federation, model, replies, counts):
+    """FedCE's score: how an update differs from the others', times their error on its site's data.
+
+    Unlike the others, it needs each site to evaluate a model, and to report that truthfully.
+    """
+    start, differences, errors = trainable(model), [], []
+    for site, (x, y) in enumerate(federation.consortium.sites):
+        others = [n for n in range(len(replies)) if n != site]
+        rest = average([replies[n] for n in others], [counts[n] for n in others])
+        own, theirs = (_flat_update(start, reply) for reply in (replies[site], rest))
+        differences.append(
+            1 - own @ theirs / (np.linalg.norm(own) * np.linalg.norm(theirs) + 1e-12)
+        )
+        errors.append(1 - federation.consortium.accuracy(rest, x, y))
+    return np.prod([np.divide(part, sum(part) or 1) for part in (differences, errors)], axis=0)
+
+
+def _flat_update(start, reply):
+    return np.hstack([(reply[key] - array).ravel() for key, array in start.items()])
 
 
 RIVALS = {
     "Shapley of each round's average": round_shapley,
     "Leave one out": leave_one_out,
     "Cosine": cosine,
+    "FedCE": fedce,
 }

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
@@ -13,7 +14,7 @@ from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.text import counted, natural
 
 GLOBAL = ("global", "global_model", "global-model")
-EXAMPLES = "examples.json"
+EXAMPLES, UNSAMPLED = "examples.json", "unsampled.json"
 LAYOUT = "each round needs a folder with global.npz and a file for each client, such as a.npz"
 SHARD = re.compile(r"(.+)-(\d+)-of-(\d+)")
 # As `save_pretrained` names the weights, which lie beside an optimizer's state and the like
@@ -34,6 +35,7 @@ class Archive:
 
     Attributes:
         examples: Each client's count of examples, if the folder gives them.
+        unsampled: By round, the clients that were there but not asked, if the folder gives them.
         notes: What the user should know of how the folder was read.
     """
 
@@ -55,6 +57,8 @@ class Archive:
             )
         clients = {name for stored in self.rounds for name in stored.replies}
         self.examples = _examples(folder / EXAMPLES, clients)
+        form = "each round's number a list of names"
+        self.unsampled = _json(folder / UNSAMPLED, dict[int, list[str]], form)
 
     def _numbers(self, folders: list[Path]) -> list[int]:
         """Those in the folders' names, if they can serve."""
@@ -121,18 +125,23 @@ def _in_folder(folder: Path) -> Shards:
     return models[usual[0] if usual else min(models)]
 
 
-def _examples(path: Path, clients: set[str]) -> dict[str, int]:
+def _json(path: Path, kind: Any, form: str) -> Any:
+    """An optional file's table."""
     if not path.exists():
         return {}
     try:
-        counts = TypeAdapter(dict[str, PositiveInt]).validate_python(json.loads(path.read_bytes()))
+        return TypeAdapter(kind).validate_python(json.loads(path.read_bytes()))
     except OSError as error:
         raise FreeRiderError(f"cannot read {path}: {error.strerror}") from error
     except ValidationError as error:
-        where = "".join(f", and {name!r} has none" for name in error.errors()[0]["loc"])
-        raise FreeRiderError(f"{path} must give each name a whole number above 0{where}") from error
+        where = "".join(f", and {name!r} has none" for name in error.errors()[0]["loc"][:1])
+        raise FreeRiderError(f"{path} must give {form}{where}") from error
     except (ValueError, RecursionError) as error:
         raise FreeRiderError(f"{path} is not JSON: {error}") from error
-    if missing := clients - counts.keys():
+
+
+def _examples(path: Path, clients: set[str]) -> dict[str, int]:
+    counts: dict[str, int] = _json(path, dict[str, PositiveInt], "each name a whole number above 0")
+    if path.exists() and (missing := clients - counts.keys()):
         raise FreeRiderError(f"{path} has no count for {min(missing)!r}")
     return counts

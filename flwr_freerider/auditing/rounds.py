@@ -169,7 +169,10 @@ def _play(
         replies.append(Received(shards[0], id_for(name), _tensors(weights.pop(name)), count))
         screen.recorder.names[id_for(name)] = name
     sent = _tensors(model)
-    screen.send("train", stored.number, sent, [Request(reply.node_id, sent) for reply in replies])
+    unsampled = {id_for(name): name for name in archive.unsampled.get(stored.number, ())}
+    screen.recorder.names |= unsampled
+    requests = [Request(reply.node_id, sent) for reply in replies]
+    screen.send("train", stored.number, sent, requests, unsampled)
     screen.train(replies, NO_STRATEGY)
 
 

@@ -1,4 +1,4 @@
-"""A client's gains over its rounds, and what they say of its standing."""
+"""A member's gains over its rounds, and what they say of its standing."""
 
 from dataclasses import dataclass, field, replace
 
@@ -26,8 +26,8 @@ ADDS_NOTHING = (
 UNSURE = "The server's examples do not yet show whether its updates add anything."
 TRAINS = "Its updates show the signs of training."
 HARMS = (
-    "Its updates clearly make the model worse on the server's examples. Mislabelled data is a "
-    "likely cause."
+    "Its updates clearly raise the loss on the server's examples. Wrong labels would do that, and "
+    "so would correctly labelled cases of another kind than the server's."
 )
 
 
@@ -39,7 +39,7 @@ class Contribution:
         share: Its part of the whole, from 0 to 1.
         low: The lower end of the share's 95% interval, or None if `loss` gives a single number.
         high: The upper end.
-        harmful: Its updates, as they were sent, surely raised that loss.
+        harmful: Its updates surely raise that loss.
 
     Examples:
         >>> print(Contribution(0.314, 0.25, 0.38))
@@ -65,23 +65,18 @@ def _blank() -> np.ndarray:
 class Account:
     """Each array is a sum over rounds."""
 
-    turns: int = 0  # rounds in which it replied
-    rounds: int = 0  # those of them in which its update was measured
+    rounds: int = 0  # in which its update was measured
     gain: np.ndarray = field(default_factory=_blank)
-    everyones: np.ndarray = field(default_factory=_blank)  # their mean gain, in its turns
-    peers: np.ndarray = field(default_factory=_blank)  # their mean gain, in its measured rounds
-    harm: np.ndarray = field(default_factory=_blank)
+    everyones: np.ndarray = field(default_factory=_blank)  # their mean gain in those rounds
+    peers: np.ndarray = field(default_factory=_blank)  # the same, without its own
+    harm: np.ndarray = field(default_factory=_blank)  # of the gains' roots, uphill less downhill
     size: float = 1.0  # its claimed count as a share of the usual one, up to 1
-    activity: float = 0.0  # its turns that moved the loss at all
-    recent_activity: float = 1.0
+    recent_activity: float = 1.0  # its turns with an update of its own that moved the loss
 
     @property
-    def rate(self) -> np.ndarray:
-        """Its gain beside everyone's in its own turns, so that being sampled less costs nothing.
-
-        The first rounds offer most of the gain, so one that then stops is marked down.
-        """
-        return np.asarray(ratio(self.gain, self.everyones) * self.activity / max(1, self.turns))
+    def error(self) -> float:
+        """The standard error of the root of its gain beside everyone's."""
+        return float(spread(np.sqrt(ratio(self.gain, self.everyones))))
 
     @property
     def adds(self) -> bool:
@@ -110,7 +105,8 @@ class Account:
             standing, reason = Standing.UNDECIDED, ADDS_LITTLE
         elif not is_doubted:
             reason = f"{TRAINS} {UNSURE}" if standing == Standing.WORKING else UNSURE
-        reason = f"{HARMS} {reason}" if self.is_harmful else reason
+        if self.is_harmful:
+            reason = HARMS
         return replace(assessment, standing=standing, reason=reason)
 
     def _beyond(self, share: float) -> np.ndarray:

@@ -1,79 +1,131 @@
-"""Measuring round after round, and turning the accounts into shares."""
+"""Measuring round after round, into the members' accounts and the books."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from flwr_freerider.contribution import effects
 from flwr_freerider.contribution.account import FADE, Account, Contribution
-from flwr_freerider.contribution.gains import Axis, gains, harms
-from flwr_freerider.contribution.resampling import LossError, ResampledLoss, spread
-from flwr_freerider.detection.chance import HINTED
-from flwr_freerider.detection.geometry import ratio
+from flwr_freerider.contribution.books import Books
+from flwr_freerider.contribution.gains import Gains, Scale, gains
+from flwr_freerider.contribution.landscape import Landscape
+from flwr_freerider.contribution.resampling import CheckedLoss, LossError
+from flwr_freerider.contribution.shares import Period
 from flwr_freerider.detection.standing import Assessment, Standing
-from flwr_freerider.detection.weights import Weights, biases, is_trainable, weight_matrices
+from flwr_freerider.detection.weights import Weights
 from flwr_freerider.state import Saved, Stateful
 
-MOST_CLIENTS = 1000  # measured in one round
-STEPS_KNOWN = 2
-FELT = 0.1  # of the round's median gain, uphill or down: an update with less counts as partly idle
+MOST_MEMBERS = 1000  # measured in one round
+SLIGHT = 0.1  # of the usual gain, uphill or down, over the resamples
+
+LossFunction = Callable[[Weights], ArrayLike]
 
 
-class Submission(NamedTuple):
-    """What one client sent in a round."""
+@dataclass(frozen=True)
+class Roll:
+    """Who was there in a round. `connected` has all that were asked."""
 
-    node_id: int
-    reply: Weights | None  # a whole model; None if it was unusable, suspect or nothing new
-    examples: float  # as it claims
-    weight: float  # in the aggregate; 0 if it was left out
+    known: Collection[str]
+    connected: Collection[str]
+    asked: Collection[str]
+    worked: Collection[str]
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """A measured round, for those that train its model later."""
+
+    scale: Scale
+    weight: float
+    typical: np.ndarray
 
 
 class Meter(Stateful):
-    accounts: Saved[dict[int, Account]]
-    _earlier: Saved[list[Weights]]  # the last models that were sent, the latest first
+    books: Saved[Books] = Books()
+    accounts: Saved[dict[str, Account]]
+    _yardsticks: Saved[dict[int, Yardstick]]  # by round
     _lengths: Saved[set[int]]  # of the loss's answers
-    _rounds: Saved[int] = 0
+    _rounds: Saved[int] = 0  # that were measured
 
     def __init__(self) -> None:
-        self.accounts, self._earlier, self._lengths = {}, [], set()
+        self.accounts, self._yardsticks, self._lengths = {}, {}, set()
+
+    def call_roll(self, round: int, roll: Roll) -> None:
+        books = self.books.with_members([*roll.known])
+        sampled = len(roll.asked) / len(roll.connected) if roll.connected else 0.0
+        due = {member: sampled for member in roll.known if member not in roll.connected}
+        due |= dict.fromkeys(roll.asked, 1.0)
+        self.books = books.with_round(round, sampled, due, dict.fromkeys(roll.worked, 1.0))
+        for member in roll.asked:
+            account = self.accounts.setdefault(member, Account())
+            account.recent_activity = FADE * account.recent_activity + (1 - FADE) * (
+                member in roll.worked
+            )
+
+    def next_in_turn(self, members: Collection[str]) -> list[str]:
+        """In a larger crowd than can be measured, the members take turns."""
+        ordered = sorted(members, key=lambda m: ((self.accounts.get(m) or Account()).rounds, m))
+        return sorted(ordered[:MOST_MEMBERS])
 
     def measure(
-        self, loss: Callable[[Weights], ArrayLike], model: Weights, sent: Sequence[Submission]
+        self, loss: LossFunction, landscape: Landscape, counts: Mapping[str, float]
     ) -> None:
-        """Credit one round's submissions. A `LossError` leaves the accounts as they were."""
-        # In a larger crowd the clients take turns.
-        turns = {node: account.turns for node, account in self.accounts.items()}
-        sent = sorted(sent, key=lambda one: turns.get(one.node_id, 0))[:MOST_CLIENTS]
-        earlier, self._earlier = self._earlier, [model, *self._earlier][:STEPS_KNOWN]
-        replies = {one.node_id: one.reply for one in sent if one.reply}
-        keys = _trained(model, list(replies.values()))
-        axes = {node: Axis(model, reply, keys) for node, reply in replies.items()}
-        if not (axes := {node: axis for node, axis in axes.items() if axis.length}):
-            return
-        earlier = [old for old in earlier if all(_is_like(old.get(k), model[k]) for k in keys)]
-        known = [Axis(older, newer, keys) for newer, older in pairwise([model, *earlier])]
-        resampled = ResampledLoss(loss)
-        known.append(Axis(None, model, keys))
-        bias = [key for key in biases(model, keys[-1])[-1:] if key not in keys]
-        found = gains(resampled, model, known, list(axes.values()), bias)
-        averaged, raised = [one for one in sent if one.reply and one.weight], {}
-        if len(averaged) > 1:
-            weights = np.array([one.weight for one in averaged])
-            rows = harms(resampled, [replies[one.node_id] for one in averaged], weights)
-            raised = {one.node_id: row for one, row in zip(averaged, rows, strict=True)}
-        is_new = bool(self._lengths) and resampled.length not in self._lengths
-        self._lengths.add(resampled.length)
-        if is_new:
-            raise LossError("changed the number of its values")
-        self._credit(sent, dict(zip(axes, found, strict=True)), raised)
+        """Credit the updates of the round whose roll was last called. It may raise `LossError`."""
+        found, round = self._gains(loss, landscape), int(self.books.rounds[-1])
+        # A gain that the average does not take up is on offer again in the next round. So later
+        # rounds count for less, or that one gain would be paid many times.
+        self._rounds += 1
+        weight, members = 1 / self._rounds, list(found.signed)
+        copies = dict(zip(members, effects.copies(found.effects).tolist(), strict=True))
+        are_felt = effects.are_felt(found.effects) | (not found.has_examples)
+        felt = dict(zip(members, are_felt.tolist(), strict=True))
+        signed = {member: weight * found.signed[member] / copies[member] for member in members}
+        total = np.maximum([*signed.values()], 0).sum(axis=0)
+        yardstick = self._yardsticks[round] = Yardstick(found.scale, weight, total / len(members))
+        usual_count = median(counts.values())
+        usual_gain = median(float(abs(gain).mean()) for gain in signed.values())
+        for member, gain in signed.items():
+            peers = np.maximum(total - np.maximum(gain, 0), 0) / max(1, len(members) - 1)
+            account = self._credit(member, gain, yardstick.typical, peers)
+            account.size = min(1.0, counts[member] / usual_count) if usual_count else 1.0
+            is_slight = abs(gain).mean() < SLIGHT * usual_gain
+            if copies[member] > 1 or is_slight or not felt[member]:
+                account.recent_activity = max(0, account.recent_activity - (1 - FADE))
+        self.books = self.books.with_cells("worked", round, {m: 0 for m in members if not felt[m]})
+        self._enter(round, signed)
 
-    def informed(self, assessments: Mapping[int, Assessment]) -> dict[int, Assessment]:
-        """The detector's assessments of a round's clients, in the light of their gains."""
-        accounts = {node: self.accounts.get(node) or Account() for node in assessments}
+    def lacking(self, round: int, members: Collection[str]) -> list[str]:
+        """Those that could still be measured on an earlier round's model."""
+        if round not in self._yardsticks:
+            return []
+        return self.next_in_turn([m for m in members if not self.books.is_measured(round, m)])
+
+    def measure_late(self, loss: LossFunction, landscape: Landscape, round: int) -> None:
+        """Credit updates of an earlier round's model, as if they had come in that round."""
+        yardstick = self._yardsticks[round]
+        found = self._gains(loss, landscape, yardstick.scale)
+        signed = {member: yardstick.weight * gain for member, gain in found.signed.items()}
+        for member, gain in signed.items():
+            self._credit(member, gain, yardstick.typical, yardstick.typical)
+        self._enter(round, signed)
+
+    def keep_yardsticks(self, rounds: Collection[int]) -> None:
+        self._yardsticks = {n: one for n, one in self._yardsticks.items() if n in rounds}
+
+    def rename(self, old: str, new: str) -> None:
+        if old in self.books.members and new not in self.books.members:
+            members = tuple(new if member == old else member for member in self.books.members)
+            self.books = replace(self.books, members=members)
+            self.accounts[new] = self.accounts.pop(old, Account())
+
+    def informed(
+        self, assessments: Mapping[int, Assessment], members: Mapping[int, str]
+    ) -> dict[int, Assessment]:
+        """The detector's assessments of a round's nodes, in the light of their members' gains."""
+        accounts = {node: self.accounts.get(members[node]) or Account() for node in assessments}
         free = [node for node, one in assessments.items() if one.standing != Standing.CONVICTED]
         peers_work = 2 * sum(accounts[node].adds for node in free) >= len(free) - 1 > 0
         return {
@@ -81,63 +133,40 @@ class Meter(Stateful):
             for node, assessment in assessments.items()
         }
 
-    def contributions(self) -> dict[int, Contribution]:
-        if not self.accounts:
+    def contributions(self) -> dict[str, Contribution]:
+        """Over all rounds so far."""
+        if not self._rounds:
             return {}
-        rates = np.array([one.rate for one in self.accounts.values()])
-        shares = ratio(rates, rates.sum(axis=0), 1 / len(rates))
-        # On this scale a share's error hardly depends on the share.
-        angles = np.arcsin(np.sqrt(np.minimum(shares, 1)))
-        margins = HINTED * spread(angles)[:, None] * [-1, 1]
-        bounds = (np.sin(np.clip(angles[:, :1] + margins, 0, np.pi / 2)) ** 2).tolist()
-        found = {}
-        for (node, account), share, (low, high) in zip(
-            self.accounts.items(), shares[:, 0].tolist(), bounds, strict=True
-        ):
-            found[node] = Contribution(share, harmful=account.is_harmful)
-            if 1 not in self._lengths:
-                found[node] = replace(found[node], low=min(low, share), high=max(high, share))
+        period = Period(self.books, 1, int(self.books.rounds[-1]))
+        harmful = {member for member, account in self.accounts.items() if account.is_harmful}
+        return {
+            member: Contribution(float(period.shares[n]), *period.interval(n), member in harmful)
+            for n, member in enumerate(self.books.members)
+        }
+
+    def _gains(self, loss: LossFunction, landscape: Landscape, scale: Scale | None = None) -> Gains:
+        """A new number of values costs one round, as the examples may have been changed."""
+        found = gains(checked := CheckedLoss(loss), landscape, scale)
+        is_new = bool(self._lengths) and checked.length not in self._lengths
+        self._lengths.add(checked.length)
+        if is_new:
+            raise LossError("changed the number of its values")
+        self.books = replace(self.books, examples=checked.length)
         return found
 
     def _credit(
-        self,
-        sent: Sequence[Submission],
-        signed: dict[int, np.ndarray],
-        raised: dict[int, np.ndarray],
-    ) -> None:
-        # A gain that the average does not take up is on offer again in the next round. So later
-        # rounds count for less, or that one gain would be paid many times.
-        self._rounds += 1
-        earned = {node: np.maximum(gain, 0) / self._rounds for node, gain in signed.items()}
-        total, usual_count = sum(earned.values()), median(one.examples for one in sent)
-        # Over the resamples, since an update may help as many examples as it hurts.
-        effects = {node: float(abs(gain).mean()) for node, gain in signed.items()}
-        felt = FELT * median(effects.values())
-        for node, _, examples, _ in sent:
-            account = self.accounts.setdefault(node, Account())
-            activity = min(1.0, float(ratio(effects.get(node, 0.0), felt)))
-            account.turns += 1
-            account.everyones = account.everyones + np.float32(total / len(sent))
-            account.activity += activity
-            account.recent_activity += (1 - FADE) * (activity - account.recent_activity)
-            if node in earned:
-                peers = np.maximum(total - earned[node], 0) / max(1, len(earned) - 1)
-                account.rounds += 1
-                account.gain = account.gain + np.float32(earned[node])
-                account.peers = account.peers + np.float32(peers)
-                account.harm = account.harm + np.float32(raised.get(node, 0))
-                account.size = min(1.0, examples / usual_count) if usual_count else 1.0
+        self, member: str, gain: np.ndarray, typical: np.ndarray, peers: np.ndarray
+    ) -> Account:
+        account = self.accounts.setdefault(member, Account())
+        account.rounds += 1
+        account.gain = account.gain + np.float32(np.maximum(gain, 0))
+        account.everyones = account.everyones + np.float32(typical)
+        account.peers = account.peers + np.float32(peers)
+        account.harm = account.harm - np.float32(np.sign(gain) * np.sqrt(abs(gain)))
+        return account
 
-
-def _trained(model: Weights, replies: list[Weights]) -> list[str]:
-    """The weight matrices that change, or else the vectors.
-
-    Without names, a bias cannot be told from a running variance, which must not be extrapolated.
-    """
-    keys = [key for key, array in model.items() if is_trainable(key, array)]
-    changed = (key for key in keys if any(not np.array_equal(r[key], model[key]) for r in replies))
-    return weight_matrices({key: model[key] for key in changed})
-
-
-def _is_like(old: np.ndarray | None, array: np.ndarray) -> bool:
-    return old is not None and old.shape == array.shape
+    def _enter(self, round: int, signed: Mapping[str, np.ndarray]) -> None:
+        points = {member: max(float(gain[0]), 0) for member, gain in signed.items()}
+        errors = {member: self.accounts[member].error for member in signed}
+        books = self.books.with_cells("points", round, points)
+        self.books = books.with_cells("error", int(books.rounds[-1]), errors)

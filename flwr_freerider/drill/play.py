@@ -11,6 +11,7 @@ import numpy as np
 from flwr_freerider.attacks import ABSENT, ATTACKS
 from flwr_freerider.attacks.base import View, rms, trainable
 from flwr_freerider.attacks.shirking import OtherData
+from flwr_freerider.contribution.meter import LossFunction
 from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.detection.weights import Weights
@@ -18,7 +19,6 @@ from flwr_freerider.drill.decoy import Decoy, same_layout
 from flwr_freerider.drill.miniature import Miniature
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.entry import DrillResult
-from flwr_freerider.screening.measuring import LossFunction
 from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.reasons import described
 from flwr_freerider.screening.screen import Screen

@@ -12,7 +12,7 @@ from flwr_freerider.gate.likeness import Likeness
 from flwr_freerider.state import Saved, Stateful
 
 LARGEST_PANEL = 32
-FADE = 0.8  # of a client's earlier tries
+FADE = 0.9  # of a client's earlier tries
 
 
 class Entrance(Stateful):

@@ -12,7 +12,8 @@ from flwr_freerider.gate.rung import Rung
 from flwr_freerider.state import Nested, Saved, Stateful
 
 PEERS_STORED = 8  # with each rung
-PROBATION = 3  # kept updates for each step of an unproven client, if they show no training
+# An unproven client is held for so many kept updates, and then has so many turns to show its work.
+PROBATION, GRACE = 3, 10
 CHURNING_ROUNDS = 2  # in a row, in which most of those that were asked had only just connected
 
 
@@ -25,7 +26,7 @@ class Place:
     cause: str = ""
     newest_sent: int | None = None
     has_arrived: bool = False  # it has had no turn since it connected
-    probation: int = 0
+    unproven_turns: int = 0  # with a kept update, since it last showed training
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,12 @@ class Ladder(Stateful):
             place.earned, place.since = self._round - 1, self._round
         place.cause = cause.value
 
+    def hand_over(self, old: int, new: int) -> None:
+        if old in self.places:
+            self.places[new] = self.places.pop(old)
+        if old in self.entrance.passed:
+            self.entrance.admit(new)
+
     def holds(self) -> dict[int, Hold]:
         return {
             node: Hold(place.since, place.cause, place.newest_sent)
@@ -148,10 +155,11 @@ class Ladder(Stateful):
         node, place = turn.node_id, self.places[turn.node_id]
         if node in self._trusted or (is_like and is_like.get(node)):
             self.entrance.admit(node)
+            place.unproven_turns = 0
             return None
         if node in self.entrance.passed:
-            place.probation = 0 if turn.rung is None else (place.probation + 1) % PROBATION
-            return Cause.UNPROVEN if place.probation or turn.rung is None else None
+            place.unproven_turns = (place.unproven_turns + 1) % (PROBATION + GRACE)
+            return Cause.UNPROVEN if 0 < place.unproven_turns <= PROBATION else None
         if is_like is not None:
             return Cause.UNLIKE
         self.entrance.admit(node)  # nothing can be told here, so a kept update must do

@@ -23,10 +23,11 @@ from flwr_freerider.detection.history import gather
 from flwr_freerider.detection.past import Peer
 from flwr_freerider.detection.weights import Weights
 
-LINKED, BEYOND_CHANCE = z_for(1 / 4000), z_for(1 / 30_000)
+LINKED = z_for(1 / 4000)
 # The usual z of those that train. Under this, an honest update could well fall short.
 CLEAR, CLEAR_IN_A_PAIR = 4.5, 7.0
-FIRST_TRY, LATER_TRY = 0.4, 0.55  # of that usual z. Each further try gives luck another chance
+# The z that passes is a share of that usual one, up to a limit. Each try gives luck a chance.
+FIRST_TRY, LATER_TRY = (0.4, z_for(1e-5)), (0.55, z_for(1e-7))
 SMALLEST_GROUP = 0.25  # of the panel. A smaller one may be a few sites that happen to be alike
 FEWEST_COLUMNS, MOST_POOLED = 8, 8
 COPY = 0.999  # a cosine
@@ -85,7 +86,8 @@ class Likeness:
         usual = np.median(self._z(trainers, trainers)) if self._models and trainers[1:] else 0
         if usual < (CLEAR if len(trainers) > 2 else CLEAR_IN_A_PAIR):
             return None
-        needed = np.minimum(usual * np.where(is_retry, LATER_TRY, FIRST_TRY), BEYOND_CHANCE)
+        first, later = (min(share * usual, most) for share, most in (FIRST_TRY, LATER_TRY))
+        needed = np.where(is_retry, later, first)
         return np.asarray(self._z(changes, trainers) > needed if changes else [], bool)
 
     def _z(self, changes: Sequence[Weights], trainers: Sequence[Weights]) -> np.ndarray:

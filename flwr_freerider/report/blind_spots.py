@@ -92,6 +92,8 @@ def _worth_of_data(view: RunView) -> str:
     who = "A client that trains on made-up, mislabelled or very little data"
     if view.contributions:
         return f"{who} gets a small share, but is not convicted for that."
+    if view.unmeasured:  # a note gives the cause
+        return f"{who} can pass for one that works, since contributions were not measured."
     return f"{who} can pass for one that works. {_give_examples(view)}"
 
 

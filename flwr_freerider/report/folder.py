@@ -40,6 +40,7 @@ class _Summary(BaseModel):
     pardons: list[Pardoned] = []
     bans: dict[int, Banned] = {}
     held: dict[int, Hold] = {}
+    unmeasured: str = ""
     date: str = ""
 
 

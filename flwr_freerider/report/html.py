@@ -47,7 +47,9 @@ def write_html(view: RunView, path: Path) -> None:
         for round, row in enumerate(view.history, 1)
         if math.isfinite(row.get("accuracy", math.nan))
     }
-    page = _template(PAGE).render(
+    write_page(
+        path,
+        PAGE,
         view=view,
         has_riders=bool(view.attacks),
         digest=digest,
@@ -62,8 +64,6 @@ def write_html(view: RunView, path: Path) -> None:
         settings=_settings(view.config),
         download=_download(view) if small and head else None,
     )
-    with replacing(path, durable=False) as file:
-        file.write(page.encode())
 
 
 def write_record(view: RunView, node_id: int, path: Path) -> None:
@@ -71,7 +71,9 @@ def write_record(view: RunView, node_id: int, path: Path) -> None:
     entries = [entry for entry in view.entries() if entry.node_id == node_id]
     digest = Digest(replace(view, entries=entries.__iter__))
     client = digest.client(node_id)
-    page = _template(RECORD_PAGE).render(
+    write_page(
+        path,
+        RECORD_PAGE,
         view=RunView(
             config=view.config, run_name=view.run_name, date=view.date, finished=view.finished
         ),
@@ -81,6 +83,10 @@ def write_record(view: RunView, node_id: int, path: Path) -> None:
         lines=[Line(entry.round, entry) for entry in entries],
         measurements=measurements(digest),
     )
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    page = _template(template).render(values)
     with replacing(path, durable=False) as file:
         file.write(page.encode())
 

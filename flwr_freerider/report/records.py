@@ -70,9 +70,10 @@ def facts(view: RunView, client: Client) -> dict[str, str]:
     """The paragraphs at the top of a record, by their names in `FACTS`."""
     pardons = [one for one in view.pardons if one.node_id == client.node_id]
     is_mistake = client.tone != client.standing
+    is_harmful = client.contribution and client.contribution.harmful
     return {
         "truth": _truth(client),
-        "meaning": "" if is_mistake else glossary.STANDINGS[client.standing],
+        "meaning": "" if is_mistake or is_harmful else glossary.STANDINGS[client.standing],
         "reason": client.reason,
         "ban": _ban(view, client),
         "work": f"Work score: {client.work}" if client.work else "",

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from decimal import Decimal
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from flwr_freerider.contribution.account import Contribution
+from flwr_freerider.contribution.books import Books
 from flwr_freerider.detection.standing import Standing, WorkScore
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.events import Banned, Pardoned
@@ -17,6 +19,7 @@ from flwr_freerider.report.packed import PackedLedger
 from flwr_freerider.storage import State
 
 if TYPE_CHECKING:
+    from flwr_freerider.report.statement.lines import Statement
     from flwr_freerider.report.view import RunView
 
 
@@ -54,6 +57,7 @@ class Report:
         bans: For each node that you have banned with `ban`, the round and your reason.
         held: Under `action="withhold"`, each node that is held back: `since` when, the `reason`,
             and the `newest_model` that it was sent.
+        unmeasured: With `loss=`, why the latest round's contributions were not measured, if so.
         rounds: Those that have entries.
         config: The options that the page shows.
         run_name: The name of an audit's or a run's folder. A guard's own report has none.
@@ -86,6 +90,8 @@ class Report:
     pardons: Sequence[Pardoned] = field(default_factory=list)
     bans: Mapping[int, Banned] = field(default_factory=dict)
     held: Mapping[int, Hold] = field(default_factory=dict)
+    unmeasured: str = ""
+    books: Books = field(default_factory=Books, repr=False, compare=False)
     rounds: Sequence[int] = field(default_factory=list)
     config: Mapping[str, Any] = field(default_factory=dict)
     run_name: str = field(default="", compare=False)
@@ -104,6 +110,31 @@ class Report:
     def free_riders(self) -> set[int]:
         """The node ids of the convicted, and of idle clients that have never contributed."""
         return set(self.verdicts)
+
+    def statement(
+        self,
+        *,
+        first: int | None = None,
+        last: int | None = None,
+        pool: int | float | str | Decimal | None = None,
+        run_name: str = "",
+    ) -> "Statement":
+        """Each member's share of a period, by name. It needs `loss=`.
+
+        Args:
+            first: The period's first round. Worth is carried over from the rounds before it.
+            last: Its last round. By default the period has all the rounds so far.
+            pool: The sum to divide, if there is one.
+            run_name: What the pages call this run.
+        """
+        from flwr_freerider.report.statement.lines import Statement, period_of
+
+        if not self.books.examples:
+            cause = self.unmeasured or "Give the guard loss=, or the run its contribution option."
+            raise FreeRiderError(f"there are no shares to state. {cause}")
+        return Statement(
+            period_of(self.books, first, last), pool, run_name or self.run_name, self.date
+        )
 
     def write_html(self, path: str | PathLike[str], *, run_name: str = "") -> None:
         """Write a page that explains the verdicts. It is one file, and needs no network.
@@ -159,6 +190,7 @@ class Report:
             "drill": {name: vars(result) for name, result in self.drill.items()},
             "pardons": [vars(one) | {"node_id": str(one.node_id)} for one in self.pardons],
             "notes": dict(self.notes),
+            "unmeasured": self.unmeasured,
             "date": self.date,
         }
 

@@ -40,30 +40,30 @@ def dump_csv(view: RunView, file: IO[bytes]) -> None:
     totals = [(names, known) for names, known in _totals(view) if known]
     holds = HOLD_COLUMNS if view.held or has_earlier_models else ()
     last += [name for names, _ in totals for name in names] + [*holds]
-    columns += [f"score {name}" if name in columns + last else _text(name) for name in scores]
+    columns += [f"score {name}" if name in columns + last else as_text(name) for name in scores]
     # Without the byte-order mark, Excel does not read UTF-8.
     stream = io.TextIOWrapper(file, "utf-8-sig", newline="")
     writer = csv.writer(stream)
     writer.writerow(columns + last)
     for entry in view.entries():
         node = str(entry.node_id)
-        truth = [] if view.attacks is None else [_text(view.attacks.get(entry.node_id, "honest"))]
+        truth = [] if view.attacks is None else [as_text(view.attacks.get(entry.node_id, "honest"))]
         riding = ["simulated" * (entry.node_id in view.attacks)] if view.attacks else []
         is_last = entry.round == last_rounds[entry.node_id]
         writer.writerow(
             [
                 entry.round,
-                node if len(node) <= LONGEST_NUMBER else _text(node),
-                _text(view.names.get(entry.node_id, "")),
+                node if len(node) <= LONGEST_NUMBER else as_text(node),
+                as_text(view.names.get(entry.node_id, "")),
                 entry.phase,
                 entry.status,
                 int(entry.flagged),
                 int(entry.convicted),
-                _text(entry.reason_with_figures),
+                as_text(entry.reason_with_figures),
                 *truth,
-                _text(entry.standing_after),
-                _text(view.reason(entry.node_id)) if is_last else "",
-                _text(entry.excuse),
+                as_text(entry.standing_after),
+                as_text(view.reason(entry.node_id)) if is_last else "",
+                as_text(entry.excuse),
                 *(_number(entry.scores.get(name)) for name in scores),
                 *riding,
                 *(
@@ -86,12 +86,12 @@ def _totals(view: RunView) -> list[tuple[dict[str, str], Mapping[int, object]]]:
 
 
 def _hold(entry: Entry, hold: Hold | None) -> list[object]:
-    totals = [hold.since, _text(hold.reason), hold.newest_model] if hold else [None] * 3
+    totals = [hold.since, as_text(hold.reason), hold.newest_model] if hold else [None] * 3
     return [entry.earlier_model, *totals]
 
 
 @lru_cache(maxsize=2**15)  # names and reasons come again in every round
-def _text(text: str) -> str:
+def as_text(text: str) -> str:
     """Only what starts with a letter is sure to be taken for neither a formula nor a number."""
     text = INNER_FORMULA.sub(";'", printable(text))
     return text if not text or text[0].isalpha() else f"'{text}"
@@ -100,4 +100,4 @@ def _text(text: str) -> str:
 def _number(score: float | None) -> float | str | None:
     if score is None:
         return None
-    return score + 0.0 if math.isfinite(score) else _text(str(score))  # -0.0 becomes 0.0
+    return score + 0.0 if math.isfinite(score) else as_text(str(score))  # -0.0 becomes 0.0

@@ -12,6 +12,7 @@ from flwr_freerider.report.view import SIMULATED_RIDING, RunView
 from flwr_freerider.text import counted, listed, natural, printable
 
 MOST_REASONS, MOST_NAMES, MOST_NOTES = 5, 8, 8  # under one heading
+MOST_SHARES = 25
 HEADINGS = {
     "wronged": "Named, although honest",
     "convicted": "Convicted of free riding",
@@ -27,7 +28,7 @@ HEADINGS = {
 
 
 def summary(view: RunView) -> list[str]:
-    return [*findings(view), *caveats(view)]
+    return [*findings(view), *_shares(view), *caveats(view)]
 
 
 def findings(view: RunView) -> list[str]:
@@ -112,6 +113,17 @@ def _failures(view: RunView, node: int) -> str:
         f"It gave an error, a broken reply or none in {part.failed:,} of its "
         f"{counted(part.rounds, 'round')}, which is no proof of riding."
     ) + ' action="withhold" would send it no newer model until it trains.' * is_served
+
+
+def _shares(view: RunView) -> Iterator[str]:
+    """Of a crowd, the largest."""
+    parts = sorted(view.contributions.items(), key=lambda item: -item[1].share)
+    if parts:
+        yield "Shares of the contribution, which report.statement() turns into amounts:"
+    for node, part in parts[:MOST_SHARES]:
+        yield printable(f"  {_who(view, node)}: {part}")
+    if parts[MOST_SHARES:]:
+        yield f"  ... and {len(parts) - MOST_SHARES:,} more, which the report names."
 
 
 def _held(view: RunView) -> Iterator[str]:

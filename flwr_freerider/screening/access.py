@@ -12,6 +12,7 @@ from flwr_freerider.report.entry import Phase
 from flwr_freerider.screening import withholding
 from flwr_freerider.screening.announcer import Announcer
 from flwr_freerider.screening.codec import Returned, Tensors, serialised
+from flwr_freerider.screening.members import Members
 from flwr_freerider.screening.options import Action, Options
 from flwr_freerider.screening.reasons import BANNED, Note, now_served, still_kept_away
 from flwr_freerider.screening.sent import Request, SentModel, Swap
@@ -22,12 +23,13 @@ from flwr_freerider.storage import State
 
 class Access(Stateful):
     action: Saved[Action]
-    _ladder: Nested[Ladder]  # empty under the other actions
+    ladder: Nested[Ladder]  # empty under the other actions
 
-    def __init__(self, options: Options, announcer: Announcer) -> None:
+    def __init__(self, options: Options, announcer: Announcer, members: Members) -> None:
         self.action, self._options = options.action, options
         self._announcer, self._recorder = announcer, announcer.recorder
-        self._ladder = self._new_ladder()
+        self._members = members
+        self.ladder = self._new_ladder()
 
     @property
     def withholds(self) -> bool:
@@ -42,7 +44,7 @@ class Access(Stateful):
             self._recorder.note(now_served(action, list(map(self._recorder.who, sorted(served)))))
         self.action = action
         if not self.withholds:
-            self._ladder, self._recorder.holds = self._new_ladder(), {}
+            self.ladder, self._recorder.holds = self._new_ladder(), {}
 
     def restore(self, state: State) -> None:
         """A model that has gone out cannot be called back, so a forgotten option serves nobody."""
@@ -65,8 +67,8 @@ class Access(Stateful):
         self._announcer.tell(ban)
         for change in self._announcer.changes({node_id: before}):
             self._announcer.tell(change)
-        if node_id in self._ladder.places:
-            self._ladder.hold(node_id, Cause.CONVICTED)
+        if node_id in self.ladder.places:
+            self.ladder.hold(node_id, Cause.CONVICTED)
             self._publish_holds()
 
     def earned(self, node_id: int) -> Tensors | None:
@@ -74,12 +76,12 @@ class Access(Stateful):
             raise FreeRiderError(
                 'only a guard with action="withhold" knows what a client has earned'
             )
-        if not self._ladder.rungs:
+        if not self.ladder.rungs:
             raise FreeRiderError("no model has been earned before the first training round")
-        if node_id in self.banned() and node_id not in self._ladder.places:
+        if node_id in self.banned() and node_id not in self.ladder.places:
             return None
-        rung = self._ladder.rung_for(node_id)
-        return rung.model if rung else self._ladder.latest
+        rung = self.ladder.rung_for(node_id)
+        return rung.model if rung else self.ladder.latest
 
     def swaps(
         self,
@@ -89,7 +91,7 @@ class Access(Stateful):
         connected: Collection[int],
     ) -> dict[Request, tuple[Swap, SentModel]]:
         """The earlier models that go out in place of `model`."""
-        ladder, round = self._ladder, self._recorder.round
+        ladder, round = self.ladder, self._recorder.round
         if not self.withholds or not (ladder.rungs or phase == "train"):
             return {}
         if phase == "train":
@@ -110,8 +112,8 @@ class Access(Stateful):
         if not self.withholds:
             return {}
         turns = withholding.turns(judged, decisions, self._recorder.having(Standing.CONVICTED))
-        self._ladder.close([turn for turn in turns if turn.node_id in self._ladder.places])
-        self._ladder.latest = serialised(next_model) or self._ladder.latest
+        self.ladder.close([turn for turn in turns if turn.node_id in self.ladder.places])
+        self.ladder.latest = serialised(next_model) or self.ladder.latest
         self._publish_holds()
         return {"held-clients": len(self._recorder.holds)}
 
@@ -119,16 +121,18 @@ class Access(Stateful):
         return Ladder(self._options.trusted, tests_likeness=not self._options.noisy_clients)
 
     def _publish_holds(self) -> None:
-        before, self._recorder.holds = self._recorder.holds, self._ladder.holds()
+        before, self._recorder.holds = self._recorder.holds, self.ladder.holds()
         self._announcer.holds(before)
 
     def _banned_under(self, action: Action) -> set[int]:
-        convicted, banned = self._recorder.having(Standing.CONVICTED), set(self._recorder.bans)
+        bans, heirs = self._recorder.bans, self._members.heirs_of_convicts()
+        convicted = self._recorder.having(Standing.CONVICTED) | heirs.keys()
+        banned = {*bans, *(node for node, convict in heirs.items() if convict in bans)}
         if action == "withhold":  # one that was convicted before the first rung has earned none
-            return banned | (convicted - self._ladder.places.keys())
+            return banned | (convicted - self.ladder.places.keys())
         return banned | convicted if action == "ban" else banned
 
     def _served_under(self, action: Action) -> set[int]:
         """Those that do not get the current model now, but would."""
-        held = set() if action == "withhold" else self._ladder.holds().keys()
+        held = set() if action == "withhold" else self.ladder.holds().keys()
         return (self.banned() | held) - self._banned_under(action) - self._options.trusted

@@ -59,7 +59,7 @@ class Announcer:
         log_some(WARNING, named, self._verdict, "free riders")
         for change in changes:
             self.tell(change)
-        self.tell(RoundJudged(self.recorder.round, dict(counts)))
+        self.tell(RoundJudged(self.recorder.round, dict(counts), self.recorder.shares()))
         return counts
 
     def rejections(self, entries: Sequence[Entry]) -> dict[str, int]:

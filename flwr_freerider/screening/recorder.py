@@ -1,12 +1,13 @@
 """Keeping what the rounds have shown, of which the report is a snapshot."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from logging import getLogger
 
 from flwr_freerider.contribution.account import Contribution
+from flwr_freerider.contribution.books import Books
 from flwr_freerider.detection.evidence import Abstain
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.events import Banned, Pardoned
@@ -30,8 +31,10 @@ class Recorder(Stateful):
     drill: Saved[dict[str, DrillResult]]
     pardons: Saved[list[Pardoned]]
     bans: Saved[dict[int, Banned]]  # the operator's own, while they hold
+    heirs: Saved[set[int]]  # nodes that stand convicted because another of their name did
     holds: Saved[dict[int, Hold]]
     contributions: Saved[dict[int, Contribution]]
+    unmeasured: Saved[str] = ""  # why the latest round's contributions were not measured
     ledger: Saved[PackedLedger] = PackedLedger()
     _unread: Saved[set[int]]  # nodes that have sent a usable update which could not be judged
     _checks: Saved[dict[str, CheckTally]]
@@ -40,7 +43,7 @@ class Recorder(Stateful):
 
     def __init__(self, names: Mapping[int, str]) -> None:
         self.assessments, self.names, self.notes, self.drill = {}, dict(names), {}, {}
-        self.bans, self.holds = {}, {}
+        self.bans, self.holds, self.heirs, self.books = {}, {}, set(), Books()
         self.pardons, self._checks, self._excuses = [], {}, {}
         self.contributions, self._participation, self._unread = {}, {}, set()
         self._latest: tuple[list[object], Report] = [], Report()
@@ -61,6 +64,16 @@ class Recorder(Stateful):
     def who(self, node_id: int) -> str:
         name = self.names.get(node_id)
         return f"{node_id} ({name})" if name else str(node_id)
+
+    def member(self, node_id: int) -> str:
+        """Nodes of one name are one member."""
+        return self.names.get(node_id) or f"Node {node_id}"
+
+    def shares(self) -> dict[str, float]:
+        found = defaultdict[str, float](float)
+        for node, part in self.contributions.items():
+            found[self.member(node)] += part.share
+        return dict(found)
 
     def free_riders(self) -> set[int]:
         return {node for node, one in self.assessments.items() if one.is_free_rider}
@@ -88,7 +101,14 @@ class Recorder(Stateful):
                 self.assessments[node] = Assessment(Standing.UNJUDGED, why_unjudged(cause))
         for node in assessed.keys() & self._unread:  # that reply may have been an update
             assessed[node] = replace(assessed[node], never_contributed=False)
-        self.assessments |= {node: assessed[node] for node in assessed.keys() - self.bans.keys()}
+        settled = self.bans.keys() | self.heirs
+        self.assessments |= {node: one for node, one in assessed.items() if node not in settled}
+
+    def inherit_conviction(self, node_id: int, convict: int) -> None:
+        self.assessments[node_id] = self.assessments[convict]
+        self.heirs.add(node_id)
+        if convict in self.bans:
+            self.bans[node_id] = replace(self.bans[convict], node_id=node_id)
 
     def add_checks(self, abstentions: Mapping[str, Abstain | None]) -> None:
         for name, abstention in abstentions.items():
@@ -167,6 +187,8 @@ class Recorder(Stateful):
             pardons=list(self.pardons),
             bans=self.bans,
             held=self.holds,
+            unmeasured=self.unmeasured,
+            books=self.books,
             rounds=sorted({round for round, _ in self.ledger.pages}),
             config=config,
         )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from logging import getLogger
 from typing import Protocol
 
-from flwr_freerider.contribution.meter import Meter
+from flwr_freerider.contribution.meter import LossFunction
 from flwr_freerider.detection.base import Update
 from flwr_freerider.detection.history import History
 from flwr_freerider.detection.standing import Assessment, Standing
@@ -22,7 +22,8 @@ from flwr_freerider.screening.announcer import Announcer
 from flwr_freerider.screening.codec import Tensors
 from flwr_freerider.screening.forms import Forms
 from flwr_freerider.screening.judge import Judge
-from flwr_freerider.screening.measuring import LossFunction, measure
+from flwr_freerider.screening.measuring import Measuring
+from flwr_freerider.screening.members import Members
 from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.outbox import Outbox
 from flwr_freerider.screening.reading import Reader, check_counts
@@ -53,7 +54,8 @@ class Screen(Stateful):
     observer: Nested[Observer | None] = None
     _reader: Nested[Reader]
     _forms: Nested[Forms]
-    _meter: Nested[Meter]
+    _members: Nested[Members]
+    _measuring: Nested[Measuring]
 
     def __init__(self, options: Options, loss: LossFunction | None) -> None:
         """`loss` is the option of that name, made to take plain arrays."""
@@ -66,8 +68,10 @@ class Screen(Stateful):
         self._reader, self._forms = Reader(options.decode), Forms()
         self._judge = Judge(self.tracked, self.history, options.trusted)
         self._announcer = Announcer(self.recorder, options.on_event)
-        self.access = Access(options, self._announcer)
-        self._loss, self._meter = loss, Meter()
+        self._members = Members(self.recorder)
+        self.access = Access(options, self._announcer, self._members)
+        self._measuring = Measuring(loss, self.recorder, self._members)
+        self._connected: set[int] = set()
 
     @property
     def options(self) -> Options:
@@ -75,6 +79,11 @@ class Screen(Stateful):
         if self._options.action != self.access.action:
             self._options = self._options.model_copy(update={"action": self.access.action})
         return self._options
+
+    @property
+    def needs_roll(self) -> bool:
+        """Whether `send` must be told who is connected, beside those that are asked."""
+        return self.access.withholds or bool(self.options.loss) or self._members.share_names
 
     def send(
         self,
@@ -90,6 +99,7 @@ class Screen(Stateful):
         """
         if phase == "train":  # a restored guard that is started again keeps counting
             self.recorder.round = max(server_round, self.recorder.round + 1)
+            self._welcome({*connected, *(request.node_id for request in requests)})
         swaps, outbox = self.access.swaps(phase, model, requests, connected), self._outboxes[phase]
         if phase == "train":
             earlier = {request: sent for request, (_, sent) in swaps.items()}
@@ -122,12 +132,12 @@ class Screen(Stateful):
         try:
             result = self._aggregate(decisions, strategy)
             self._forms.learn(kept(decisions))
-            if self._loss:
-                self._measure(self._loss, judged, kept(decisions), suspects)
         finally:  # the evidence stands, even if the strategy raises
             self.recorder.add_participation(decisions, has_result=bool(result))
             next_model = strategy.model_in(result) if result else {}
             holds = self.access.close(judged, decisions, next_model)
+            rungs = self.access.ladder.rungs
+            self._measuring.measure(outbox.models, rungs, self._connected, judged, decisions)
             counts = self._close(decisions, judged, before, holds)
         return result, counts
 
@@ -165,16 +175,17 @@ class Screen(Stateful):
                 "Node %s was not pardoned: the guard has never seen it.", node_id
             )
             return
-        before = recorder.assessments[node_id]
-        recorder.assessments[node_id] = Assessment(reason=PARDONED)
-        recorder.bans.pop(node_id, None)
-        self.tracked.forget(node_id)
-        self._meter.accounts.pop(node_id, None)
-        recorder.contributions = self._meter.contributions()
+        namesakes = set(self._members.namesakes(node_id)) & recorder.having(Standing.CONVICTED)
+        before = {node: recorder.assessments[node] for node in {node_id, *namesakes}}
+        for node in before:
+            recorder.assessments[node] = Assessment(reason=PARDONED)
+            recorder.bans.pop(node, None)
+            recorder.heirs.discard(node)
+            self.tracked.forget(node)
         pardon = Pardoned(recorder.round, node_id, recorder.names.get(node_id, ""), reason)
         recorder.pardons.append(pardon)
         self._announcer.tell(pardon)
-        for change in self._announcer.changes({node_id: before}):
+        for change in self._announcer.changes(before):
             self._announcer.tell(change)
 
     def state(self) -> State:
@@ -182,8 +193,17 @@ class Screen(Stateful):
 
     def restore(self, state: State) -> None:
         super().restore(state)
+        self._measuring.publish()
         for node_id in self.options.trusted & self.recorder.free_riders():
             self.pardon(node_id, "It is now a trusted node.")
+
+    def _welcome(self, connected: set[int]) -> None:
+        for new, old in self._members.welcome(connected).items():
+            self.tracked.hand_over(old, new)
+            self.access.ladder.hand_over(old, new)
+            if old in self.recorder.assessments:
+                self.recorder.assessments.setdefault(new, self.recorder.assessments[old])
+        self._connected = connected - self.access.banned()
 
     def _follow(self, models: list[SentModel], replies: int) -> None:
         self.history.expect(max(1, replies))
@@ -247,21 +267,6 @@ class Screen(Stateful):
         if decisions and not kept(decisions):
             self.recorder.note(ONLY_ERRORS, repeat=True)
         return result
-
-    def _measure(
-        self,
-        loss: LossFunction,
-        judged: list[Judged],
-        aggregated: list[Decision],
-        suspects: set[Read],
-    ) -> None:
-        """It comes after the aggregate, and the detector never sees it, so it changes no model."""
-        models = self._outboxes["train"].models
-        if note := measure(self._meter, loss, models, judged, aggregated, suspects):
-            self.recorder.note(note)
-        assessed = {one.read.node_id: one.assessment for one in judged if one.assessment}
-        self.recorder.assessments |= self._meter.informed(assessed)
-        self.recorder.contributions = self._meter.contributions()
 
     def _close(
         self,

@@ -51,7 +51,7 @@ def turns(
     for one, decision in zip(judged, decisions, strict=True):
         node, rung = one.read.node_id, one.read.sent.rung
         if node not in by_node or by_node[node].failure:
-            failure = Cause.CONVICTED if node in convicted else _failure(one, decision)
+            failure = Cause.CONVICTED if node in convicted else failure_of(one, decision)
             known = one.assessment or Assessment()
             is_unproven = known.standing == Standing.UNPROVEN and not known.is_promising
             by_node[node] = Turn(
@@ -60,7 +60,8 @@ def turns(
     return list(by_node.values())
 
 
-def _failure(one: Judged, decision: Decision) -> Cause | None:
+def failure_of(one: Judged, decision: Decision) -> Cause | None:
+    """Why a reply is no kept update, or would not be one for the current model."""
     rung = one.read.sent.rung
     if decision.status == "missing":
         return Cause.FAILED

@@ -34,7 +34,6 @@ from flwr_freerider.task.saved import SavedTask
 
 MIN_EXAMPLES = 1  # the built-in clients train on a short batch too
 SERVER_EXAMPLES = 500  # for measuring contribution, or half the test set if that is fewer
-LABEL_DOUBT = 0.6  # the chance allowed that a site has drawn a label at random
 
 
 class Federation:
@@ -194,12 +193,7 @@ class Federation:
 
     def _losses(self, arrays: ArrayRecord) -> np.ndarray:
         device = at_hand(self.config.device)
-        plain = losses(self.architecture, to_weights(arrays), self._server_examples, device)
-        if not self.dataset.sites:
-            return plain
-        # The labels are the sites' own. A site with wrong ones must not be paid for fitting them.
-        chances = (1 - LABEL_DOUBT) * np.exp(-plain) + LABEL_DOUBT / self.dataset.classes
-        return np.asarray(-np.log(chances))
+        return losses(self.architecture, to_weights(arrays), self._server_examples, device)
 
     @cached_property
     def _server_examples(self) -> Samples:

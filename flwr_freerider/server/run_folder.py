@@ -13,19 +13,17 @@ import numpy as np
 from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.snapshot import Report
-from flwr_freerider.screening.migration import migrated
+from flwr_freerider.screening.checkpoint import CHECKPOINT_FORMAT, read_checkpoint
 from flwr_freerider.server.federation import Federation, saved_task
 from flwr_freerider.storage import (
     FORMAT_VERSION,
     State,
     read_json,
-    read_state,
     replacing,
     write_state,
 )
 from flwr_freerider.task.saved import SavedTask
 
-CHECKPOINT_FORMAT = "checkpoint"
 MAY_CHANGE_ON_RESUME = {"out", "resume", "rounds", "round-timeout", "names", "device", "data-dir"}
 NO_OPTIONS = {"format_version", "watermark"}  # format versions 1 to 3 store the second
 
@@ -66,7 +64,7 @@ class RunFolder:
         if not is_begun or config.dataset in NAMED_SETS:
             return None
         folder._check_same_run(config)
-        return saved_task(folder._checkpoint()["federation"])
+        return saved_task(read_checkpoint(folder.path)["federation"])
 
     def config(self) -> RunConfig:
         saved = read_json(self.path / "config.json")
@@ -77,7 +75,7 @@ class RunFolder:
         if not (self.path / "checkpoint.npz").exists():
             self._write_config(federation.config)
             return {}
-        state = self._checkpoint()
+        state = read_checkpoint(self.path)
         federation.restore(state["federation"])
         self._write_config(federation.config)
         # The run may have died between saving a round and writing its lines.
@@ -124,9 +122,6 @@ class RunFolder:
         with replacing(self.path / "progress.json", durable=False) as file:
             file.write(json.dumps(progress).encode() + b"\n")
 
-    def _checkpoint(self) -> State:
-        return read_state(self.path / "checkpoint.npz", CHECKPOINT_FORMAT, _migrated)
-
     def _create(self, config: RunConfig) -> None:
         if self.path.is_file() or (self.path.exists() and any(self.path.iterdir())):
             raise FreeRiderError(
@@ -162,11 +157,6 @@ class RunFolder:
     def _write_json(self, name: str, content: dict[str, Any]) -> None:
         with replacing(self.path / name) as file:
             file.write(json.dumps(content, indent=1).encode() + b"\n")
-
-
-def _migrated(checkpoint: State, version: int) -> State:
-    guard = migrated(checkpoint["federation"]["guard"], version)
-    return checkpoint | {"federation": checkpoint["federation"] | {"guard": guard}}
 
 
 def _lines(report: Report, riders: Container[int], round: int | None = None) -> Iterable[bytes]:

@@ -179,7 +179,7 @@ class FreeRiderGuard(Guard[Strategy], Strategy):
             )
             for m in messages
         ]
-        connected = list(grid.get_node_ids()) if withholds and phase == "train" else []
+        connected = list(grid.get_node_ids()) if phase == "train" and self.screen.needs_roll else []
         swaps = self.screen.send(phase, server_round, tensors_of(arrays), requests, connected)
         return [
             swapped_message(m, format.model_record(m.content), swaps[r]) if r in swaps else m

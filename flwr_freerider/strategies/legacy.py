@@ -152,7 +152,7 @@ class LegacyFreeRiderGuard(Guard[Strategy], Strategy):
             )
             for proxy, call in calls
         ]
-        connected = list(map(self._id, list(manager.all().values()))) if withholds else []
+        connected = list(map(self._id, [*manager.all().values()])) if self.screen.needs_roll else []
         swaps = self.screen.send(phase, server_round, _tensors(parameters), requests, connected)
         return [
             (proxy, _swapped(call, swaps[request]) if request in swaps else call)

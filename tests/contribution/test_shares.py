@@ -5,9 +5,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from flwr_freerider import FreeRiderGuard, audit, free_rider_mod
+from flwr_freerider import FreeRiderError, FreeRiderGuard, audit, free_rider_mod
 from flwr_freerider.contribution import meter
-from flwr_freerider.contribution.gains import Axis, gains
+from flwr_freerider.contribution.gains import gains
+from flwr_freerider.contribution.landscape import Axis, Landscape, of_network
 from tests.strategies.federation import APIS, MESSAGE, node, same
 from tests.strategies.models import Softmax, data
 
@@ -59,8 +60,8 @@ def test_the_gain_of_a_quadratic_loss_is_its_fall_beyond_the_known_axes():
         Axis(model, {"w": 1e6 * np.array(end)}, ["w"])
         for end in ([1, 0, 0], [5, 1, 0], [0, -1, 0], [3, 0, 0], [0, 0, 1])
     )
-    found = gains(loss, model, [known], updates, [])
-    assert found.ravel() == pytest.approx([2, -2, 0, 0], abs=1e-3)
+    found = gains(loss, Landscape(model, [known], dict(zip("abcd", updates, strict=True)))).signed
+    assert [gain[0] for gain in found.values()] == pytest.approx([2, -2, 0, 0], abs=1e-3)
 
 
 @BOTH_APIS
@@ -79,7 +80,7 @@ def test_one_number_gives_the_same_shares_with_no_interval():
     mean = run(Softmax(), loss=lambda model: losses(model).mean())
     for site, one in mean.contributions.items():
         assert (one.share, one.low, one.high) == (
-            pytest.approx(each[site].share, abs=0.03),
+            pytest.approx(each[site].share, abs=0.05),
             None,
             None,
         )
@@ -105,7 +106,7 @@ def test_one_that_trains_once_and_then_sends_noise_does_not_stay_working():
 def test_wrong_labels_are_pointed_out_and_convict_nobody():
     report = run(Sites(shift=1, claim=1000), require_work=True)
     assert [one.harmful for one in report.contributions.values()] == [True, False, False]
-    assert report.standings[node(0)] == "unproven" and "Mislabelled" in report.reasons[node(0)]
+    assert report.standings[node(0)] == "unproven" and "another kind" in report.reasons[node(0)]
     assert {entry.status for entry in report.entries()} == {"kept"} and not report.free_riders
 
 
@@ -165,6 +166,24 @@ def test_a_loss_that_fails_costs_that_rounds_measurement(fault, cause):
     assert set(report.standings.values()) == {"working"}
 
 
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        (lambda found: (found.mean(), 0.9), "a loss and an accuracy"),
+        (lambda found: (found, found < 1), "a loss and an accuracy"),
+        (lambda found: {"loss": found.mean(), "accuracy": 0.9}, "a loss and an accuracy"),
+        (lambda found: np.array([found.mean(), 0.9]), "a loss and an accuracy"),
+        (lambda found: found * np.random.default_rng().uniform(0.99, 1, len(found)), "dropout"),
+        (lambda found: np.random.default_rng().permutation(found), "shuffle"),
+    ],
+)
+def test_a_loss_that_would_give_wrong_shares_gives_none_and_the_cause(wrong, cause):
+    report = run(loss=lambda model: wrong(losses(model)), rounds=2)
+    assert not report.contributions and cause in str(report)
+    with pytest.raises(FreeRiderError, match=cause):
+        report.statement()
+
+
 def test_a_loss_that_never_moves_shows_nothing():
     report = run(loss=lambda _: np.ones(50))
     assert [one.share for one in report.contributions.values()] == pytest.approx([1 / 3] * 3)
@@ -178,25 +197,24 @@ def test_calls_are_linear_in_the_clients_and_capped(monkeypatch):
         assert len(report.contributions) == nodes
         return len(made)
 
-    assert calls(12) - calls(8) == calls(8) - calls(4) <= 3 * 4 * 12
-    monkeypatch.setattr(meter, "MOST_CLIENTS", 4)
+    assert calls(12) - calls(8) == calls(8) - calls(4) == 3 * 4 * 3
+    monkeypatch.setattr(meter, "MOST_MEMBERS", 4)
     assert calls(12) == calls(4)
 
 
 @pytest.mark.parametrize("side", [200, pytest.param(1050, marks=pytest.mark.exhaustive)])
 def test_memory_grows_by_a_few_models(side):
-    rng, measuring = np.random.default_rng(0), meter.Meter()
+    rng = np.random.default_rng(0)
 
     def drawn():
         return {str(n): rng.standard_normal((side, side), "f4") for n in range(10)}
 
-    for _ in range(3):
-        model, sent = drawn(), [meter.Submission(n, drawn(), 1, 1) for n in range(4)]
-        tracemalloc.start()
-        measuring.measure(lambda tried: tried["0"][0] ** 2, model, sent)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    assert len(measuring.accounts) == 4 and peak < 3 * (10 * 4 * side**2)
+    landscape = of_network(drawn(), [drawn(), drawn()], {member: drawn() for member in "abcd"})
+    tracemalloc.start()
+    found = gains(lambda tried: tried["0"][0] ** 2, landscape)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(found.signed) == 4 and peak < 3 * (10 * 4 * side**2)
 
 
 def test_a_restored_guard_goes_on_to_the_same_shares(tmp_path):

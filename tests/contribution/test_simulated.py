@@ -2,10 +2,8 @@
 
 import csv
 import json
-from itertools import pairwise
 
 import pytest
-from sklearn.datasets import load_breast_cancer
 
 from flwr_freerider.cli import main
 from tests.federations import federate
@@ -18,18 +16,6 @@ def test_a_rider_that_backpropagates_earns_little(attack):
     honest = [one.share for node, one in report.contributions.items() if node != rider]
     assert report.contributions[rider].share < min(honest) / 4
     assert {node for node, one in report.standings.items() if one != "working"} == {rider}
-
-
-@pytest.mark.parametrize("seed", [2, 3, 4])
-def test_a_site_is_not_paid_for_the_wrong_labels_that_it_gave_the_server(tmp_path, seed):
-    table = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
-    table.iloc[440:, -1] = 1 - table.iloc[440:, -1]
-    for site, (start, stop) in enumerate(pairwise([0, 250, 400, 440, None])):
-        table[start:stop].to_csv(tmp_path / f"site-{site}.csv", index=False)
-    options = {"clients": 4, "free_riders": 0, "samples_per_client": 0, "seed": seed}
-    federation = federate(dataset=str(tmp_path), label="target", contribution=True, **options)
-    *honest, swapped = (one.share for one in federation.guard.report.contributions.values())
-    assert swapped < min(honest) / 4
 
 
 def test_accuracy_is_measured_on_other_examples_than_the_servers():
@@ -59,3 +45,19 @@ def test_the_terminal_the_summary_and_the_csv_have_the_shares(tmp_path, capsys):
             3,
         ]
         assert f"{saved['share']:.1%}" in shown and saved["share"] < 0.42
+
+
+def test_noise_after_one_honest_round_is_no_attendance_though_nothing_flags_it():
+    riding = {"attack": "matched-noise", "attack_start": 2, "detector": "none"}
+    federation = federate(clients=4, contribution=True, **riding)
+    report, (rider,) = federation.guard.report, federation.true_riders
+    assert [line.worked for line in report.statement().values()].count(6) == 3
+    assert report.statement()[report.names[rider]].worked <= 2
+
+
+def test_a_record_does_not_say_that_nothing_is_known_of_a_harmful_site(tmp_path):
+    federation = federate(attack="mislabelled", clients=4, contribution=True, rounds=3)
+    (rider,) = federation.true_riders
+    federation.guard.report.write_record(rider, tmp_path / "record.html")
+    facts = (tmp_path / "record.html").read_text().split("<h2>")[0]
+    assert "raise the loss" in facts and "is known" not in facts and "do not yet show" not in facts

@@ -81,7 +81,7 @@ def test_the_consortium_gets_the_shares_that_its_tutorial_shows(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     make_tables, print_shares = (block[1] for block in blocks(CONSORTIUM, "python"))
     exec(make_tables, {})
-    assert [main(words[1:]) for words in command(CONSORTIUM, "freerider")] == [0, 0]
+    assert [main(words[1:]) for words in command(CONSORTIUM, "freerider")] == [0, 0, 0]
     capsys.readouterr()
     exec(print_shares, {})
 
@@ -89,7 +89,7 @@ def test_the_consortium_gets_the_shares_that_its_tutorial_shows(tmp_path, monkey
     assert re.findall("[a-z]+", printed) == re.findall("[a-z]+", shown)
     figures = [[int(figure) for figure in re.findall(r"\d+", text)] for text in (printed, shown)]
     assert figures[0] == pytest.approx(figures[1], abs=2)
-    assert Path("runs/honest/report.html").exists()
+    assert Path("runs/honest/statement-1-10/members/east.html").exists()
 
     summary = json.loads(Path("runs/mislabelled/summary.json").read_text())
     (west,) = (node for node, name in summary["names"].items() if name == "west")

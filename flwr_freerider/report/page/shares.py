@@ -8,8 +8,9 @@ SHARES = """
 {% set scale = 1000 / digest.widest_share() %}
 {% if view.contributions %}
 <p>A share says how far a site's updates could lower the loss on the server's own examples, beside
-the other sites'. Its claimed count and the size of its updates earn nothing. A site whose cases the
-server lacks is undervalued, so a small share is no accusation.
+the other sites', times the part of its turns that it worked. Its claimed count and the size of its
+updates earn nothing. A site whose cases the server lacks is undervalued, so a small share is no
+accusation.
 {% if sites[0].contribution and sites[0].contribution.low is not none %}
 The line across a bar is its 95% interval.{% endif %}</p>
 {% else %}
@@ -35,7 +36,8 @@ aria-hidden="true"><rect width="{{ (scale * share.share)|round }}" height="10"/>
 <path d="M{{ (scale * share.low)|round }} 2v6-3H{{ (scale * share.high)|round }}v3-6"/>
 {% endif %}</svg>
 {{ share }}
-{% if share.harmful %}<small>Its updates raise the loss. Its data may be mislabelled.</small>
+{% if share.harmful %}
+<small>Its updates raise the loss, as wrong labels or other cases would.</small>
 {% endif %}
 {% else %}not measured{% endif %}</td>
 {% endif %}

@@ -154,6 +154,18 @@ svg.share path { stroke: var(--ink); stroke-width: 1.5; vector-effect: non-scali
 .legend .dot { width: 8px; height: 8px; border-radius: 50%; background: var(--tone); }
 .legend .dash { height: 0; border-top: 2px dashed; }
 
+.statement { max-width: 820px; }
+.statement .scroll { max-height: none; }
+.statement .terms { font-size: inherit; }
+.lead { font-size: 19px; }
+.figures { margin: 12px 0; border-collapse: collapse; table-layout: auto; }
+.figures { font-variant-numeric: tabular-nums; overflow-wrap: break-word; }
+.figures tr { border-bottom: 1px solid var(--rule); break-inside: avoid; vertical-align: baseline; }
+.figures th, .figures td { padding: 4px 0 4px 14px; text-align: right; }
+.figures td { white-space: nowrap; }
+.figures th:first-child { padding-left: 0; text-align: left; }
+.figures .sum { border-top: 2px solid var(--ink); font-weight: bold; }
+
 .charts { display: grid; column-gap: 40px; }
 .charts { grid-template-columns: repeat(auto-fill, minmax(min(400px, 100%), 1fr)); }
 .charts section { display: grid; grid-row: span 4; grid-template-rows: subgrid; }

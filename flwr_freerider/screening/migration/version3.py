@@ -1,10 +1,13 @@
-"""From format version 3 to 4: the watermark's evidence lapses, and silence convicts nobody."""
+"""From format version 3 to 4: no watermark, no conviction for silence, and books of shares."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
+from flwr_freerider.contribution.account import Account
 from flwr_freerider.detection.checks.work.peers import LARGEST_BLOCK
+from flwr_freerider.detection.geometry import ratio
 from flwr_freerider.detection.reasons import NO_PROOF, SILENT_TURNS
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.storage import State
@@ -13,6 +16,8 @@ WAS_SILENT = f"It has contributed nothing lately. {NO_PROOF}"
 
 
 def upgraded(state: State) -> State:
+    if meter := state.get("meter"):
+        state["measuring"] = _measuring(meter, state["recorder"])
     if state["detector_kind"] != "DefaultDetector":
         return state
     recorder, cases = state["recorder"], dict(state["tracked"]["cases"])
@@ -31,6 +36,34 @@ def upgraded(state: State) -> State:
     for decoy in state["observer"]["decoys"].values() if state["observer"] else ():
         _upgrade_detector(decoy["tracked"]["detector"])
     return state
+
+
+def _measuring(meter: State, recorder: State) -> State:
+    """Version 3 has sums by node. They become one row of the books, which gives the same shares."""
+    names, accounts = dict(recorder["names"]), dict(meter["accounts"])
+    members = {node: names.get(node) or f"Node {node}" for node in accounts}
+    by_member = {members[node]: account for node, account in accounts.items()}
+    rates = dict.fromkeys(by_member, 0.0)
+    for node, account in accounts.items():
+        rates[members[node]] += float(ratio(account["gain"][0], account["everyones"][0]))
+    offered = max((float(account["everyones"][0]) for account in accounts.values()), default=0)
+
+    def row(value: Callable[[State], float]) -> np.ndarray:
+        return np.array([[value(account) for account in by_member.values()]], float)
+
+    books = {
+        "members": list(by_member),
+        "rounds": np.array([recorder["round"]]),
+        "sampled": np.array([float(recorder["round"])]),
+        "due": row(lambda account: account["turns"]),
+        "worked": row(lambda account: account["activity"]),
+        "points": offered * np.array([list(rates.values())]),
+        "error": row(lambda old: Account(gain=old["gain"], everyones=old["everyones"]).error),
+        "examples": max(meter["lengths"], default=0),
+        "opening": recorder["round"],
+    }
+    new = meter | {"accounts": by_member} | ({"books": books} if accounts else {})
+    return {"meter": new, "earlier": meter["earlier"], "names": members}
 
 
 def _upgrade_detector(detector: State) -> dict[int, State]:
