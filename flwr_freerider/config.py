@@ -37,6 +37,9 @@ class RunConfig(BaseModel):
     classes: str = Field("", description="your data's classes in order, separated by commas")
     label: str = Field("", description="the column of a table that holds the classes")
     site: str = Field("", description="the column of a table that names each row's site")
+    differing_columns: str = Field(
+        "", description="columns that rightly differ between sites, separated by commas"
+    )
     samples_per_client: int = Field(0, ge=0, description="mean share; 0 shares out all the data")
     partition: Literal["iid", "dirichlet", "shards"] = Field(
         "iid", description="how the data is shared out"

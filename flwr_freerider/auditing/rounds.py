@@ -6,6 +6,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from flwr.app import ArrayRecord
 from numpy.typing import ArrayLike
 
@@ -36,7 +37,7 @@ NOT_JUDGED = (
     "Nobody was judged {}, where the global model {}. It may not be the model that was sent."
 )
 NO_STRATEGY = Aggregator("train", lambda _: True)
-WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")  # of DataParallel and torch.compile
+WRAPPERS = re.compile(r"^((_?module|_orig_mod)\.)+")  # of DataParallel, Opacus and torch.compile
 
 
 def audit(
@@ -124,7 +125,7 @@ def _read(stored: StoredRound, *, as_weights: bool) -> tuple[Weights, dict[str, 
     model, replies = read_weights(*stored.model), {}
     allowance = Allowance.beside(sum(array.nbytes for array in model.values()))
     for name, shards in stored.replies.items():
-        reply = _keyed_like(model, read_weights(*shards, allowance=allowance))
+        reply = _tied_like(model, _keyed_like(model, read_weights(*shards, allowance=allowance)))
         # The global model may be stored with fewer digits than the echoes of it.
         keys = model.keys() & reply.keys()
         if as_weights and all(is_rounded(reply[key], model[key]) for key in keys):
@@ -138,6 +139,20 @@ def _keyed_like(model: Weights, reply: Weights) -> Weights:
     bare = {WRAPPERS.sub("", key): key for key in model}
     own = {key if key in model else bare.get(WRAPPERS.sub("", key), key): key for key in reply}
     return {key: reply[own[key]] for key in [*model, *own] if key in own}
+
+
+def _tied_like(model: Weights, reply: Weights) -> Weights:
+    """With the model's keys for tied weights: `torch.save` keeps both, `save_pretrained` one."""
+    shared = [key for key in model if key in reply]
+
+    def twin(weights: Weights, key: str) -> str | None:
+        if np.unique(weights[key]).size < 2:  # layers that start as zeros are alike, but not tied
+            return None
+        return next((one for one in shared if np.array_equal(weights[one], weights[key])), None)
+
+    sources = {key: key if key in reply else twin(model, key) for key in model}
+    sources |= {key: key for key in reply if key not in model and twin(reply, key) is None}
+    return {key: reply[source] for key, source in sources.items() if source is not None}
 
 
 def _refuse_if_usual(rounds: list[StoredRound], faults: dict[int, Fault]) -> None:

@@ -54,7 +54,13 @@ def train(message: Message, context: Context) -> Message:
     orders = Orders.read(message.content)
     if "data" in own:
         with _keeping_cells_at_the_site():
-            dataset = load_site(str(own["data"]), config.label, orders.encoding, orders.input_shape)
+            dataset = load_site(
+                str(own["data"]),
+                config.label,
+                orders.encoding,
+                orders.input_shape,
+                config.differing_columns,
+            )
         rows = np.arange(len(dataset.train))
     else:
         saved = SavedTask(encoding=orders.encoding)
@@ -86,7 +92,12 @@ def _keeping_cells_at_the_site() -> Iterator[None]:
         yield
     except PrivateError as error:
         log(ERROR, "%s", error)
-        raise FreeRiderError(f"{error.cause} (the site's own log has the cell)") from None
+        raise FreeRiderError(f"{error.cause} (the site's own log has the rest)") from None
+    except FreeRiderError:
+        raise
+    except Exception as error:  # a library's message may quote a cell, or the name of a file
+        log(ERROR, "%s", error)
+        raise FreeRiderError(f"{type(error).__name__} in reading this site's data") from None
 
 
 def _check_device(context: Context) -> None:

@@ -86,7 +86,7 @@ def bound_counts(
     outsized = {d for d in counted if d.count > limit and d.read.node_id not in trusted}
 
     def cut(decision: Decision) -> Decision:
-        remark = Remark(Problem.COUNT_CUT, detail=(decision.count, limit))
+        remark = Remark(Problem.COUNT_CUT, detail=decision.count)
         return decision.with_remark(remark, count=limit)
 
     return [cut(decision) if decision in outsized else decision for decision in decisions]

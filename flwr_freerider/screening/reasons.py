@@ -34,7 +34,7 @@ class Problem(Enum):
 
     SURPLUS = "its extra {detail} was left out"
     CONVERTED = "its {detail[0]} arrays were converted to {detail[1]}"
-    COUNT_CUT = "its count of {detail[0]:g} examples was cut to {detail[1]:g}"
+    COUNT_CUT = "its count of {detail:g} examples was cut to the largest of the usual ones"
     COUNT_EVENED = "its count was set to {detail:g}, as privacy accounting needs"
 
 

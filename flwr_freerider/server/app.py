@@ -39,12 +39,10 @@ def main(grid: Grid, context: Context) -> None:
         config = RunConfig.parse(options | {"clients": len(partitions)})
     federation = Federation(config, saved=RunFolder.saved_task(config))
     federation.enrol(partitions)
-    folder = RunFolder.open(config)
-    federation.pool = folder.path / "pool" if config.collude else None
-    folder.load(federation)
-
-    expected = config.clients
-    with folder:
+    with RunFolder.open(config) as folder:
+        federation.pool = folder.path / "pool" if config.collude else None
+        folder.load(federation)
+        expected = config.clients
         while federation.round < config.rounds:
             if config.deployment:
                 _gather_sites(grid, federation, expected)
@@ -52,7 +50,7 @@ def main(grid: Grid, context: Context) -> None:
             federation.play_round(grid)
             _account_for_round(federation)
             folder.save(federation, clients={})
-    folder.finish(federation)
+        folder.finish(federation)
     print_summary(read_folder(folder.path), folder.path)
 
 

@@ -46,8 +46,8 @@ class Federation:
         self.dataset = dataset_of(config, saved)
         self._began_before_version_3 = bool(saved and saved.began_before_version_3)
         if not config.deployment:
-            if saved and self.dataset.sites:
-                saved.check_sites(config.dataset, self.dataset.site_checksums)
+            if saved:
+                saved.check_same_data(config.dataset, self.dataset)
             share_out(config, saved)
         if config.contribution and len(self.dataset.test) < 4:
             raise FreeRiderError("contribution needs a test set of at least 4 examples to share")
@@ -159,6 +159,7 @@ class Federation:
         return {
             "weights": list(self.weights.items()),
             "encoding": self.dataset.encoding.model_dump(),
+            "checksum": self.dataset.checksum,
             "sites": list(self.dataset.site_checksums.items()),
             "began_before_version_3": self._began_before_version_3,
             "history": list(self.history),
@@ -201,13 +202,12 @@ class Federation:
 
     def _saved_encoding(self, state: State) -> Encoding:
         """A model goes on with the scale that it was trained on."""
-        now = self.dataset.encoding
-        if "encoding" not in state:
+        now, saved = self.dataset.encoding, saved_task(state).encoding
+        if not saved:
             return now if self.config.dataset in NAMED_SETS else version_1_encoding(self.dataset)
-        saved = Encoding(**state["encoding"])
-        if (saved.classes, saved.columns.keys()) != (now.classes, now.columns.keys()):
+        if saved.classes != now.classes:
             raise FreeRiderError(
-                f"this run cannot go on: the classes or columns of {self.config.dataset} have "
+                f"this run cannot go on: the classes of {self.config.dataset} have "
                 "changed since it began"
             )
         return now.model_copy(update={"mean": saved.mean, "std": saved.std})
@@ -216,8 +216,13 @@ class Federation:
 def saved_task(state: State) -> SavedTask:
     """From a federation's state. Version 2 has its sites' names only in the guard's report."""
     names = [(name, None) for _, name in state["guard"]["recorder"]["names"]]
+    encoding, named = state.get("encoding"), {}
+    if encoding and "profiles" not in encoding:  # versions 2 and 3 have the categories' text
+        encoding, named = encoding | {"columns": {}}, encoding["columns"]
     return SavedTask(
-        encoding=state.get("encoding"),
+        encoding=encoding,
+        named_categories=named,
+        checksum=state.get("checksum"),
         sites=dict(state.get("sites", names)),
         began_before_version_3=state.get("began_before_version_3", True),
     )

@@ -2,13 +2,15 @@
 
 import json
 import tempfile
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from flwr_freerider.config import NAMED_SETS, RunConfig
 from flwr_freerider.errors import FreeRiderError
@@ -24,37 +26,46 @@ from flwr_freerider.storage import (
 )
 from flwr_freerider.task.saved import SavedTask
 
-MAY_CHANGE_ON_RESUME = {"out", "resume", "rounds", "round-timeout", "names", "device", "data-dir"}
+MAY_CHANGE_ON_RESUME = {
+    "out",
+    "resume",
+    "rounds",
+    "round-timeout",
+    "names",
+    "device",
+    "data-dir",
+    "differing-columns",
+}
 NO_OPTIONS = {"format_version", "watermark"}  # format versions 1 to 3 store the second
 
 
 class RunFolder:
-    """`save` rounds in a `with` block, which ends when the last of them is on the disk."""
+    """`open` it in a `with` block, which locks it until the last round is on the disk."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._writer = ThreadPoolExecutor(max_workers=1)
         self._writing: Future[None] | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._wait()
-
     @classmethod
-    def open(cls, config: RunConfig) -> Self:
+    @contextmanager
+    def open(cls, config: RunConfig) -> Iterator[Self]:
         """Make the run's folder or, to resume, check that it holds this very run."""
         default = Path("runs", datetime.now().strftime("%Y%m%d-%H%M%S-%f"))
         folder = cls(Path(config.out or default).expanduser().absolute())
-        if config.resume and (folder.path / "config.json").exists():
-            folder._check_same_run(config)
-            return folder
-        try:
-            folder._create(config)
-        except OSError as error:
-            raise FreeRiderError(f"cannot make {folder.path}: {error.strerror}") from error
-        return folder
+        with ExitStack() as held:
+            try:
+                if config.resume and (folder.path / "config.json").exists():
+                    folder._check_same_run(config)
+                else:
+                    folder._create(config)
+                held.enter_context(FileLock(folder.path / ".lock", timeout=0))
+            except Timeout:
+                raise FreeRiderError(f"another process is running in {folder.path}") from None
+            except OSError as error:
+                raise FreeRiderError(f"cannot make {folder.path}: {error.strerror}") from error
+            held.callback(folder._wait)
+            yield folder
 
     @classmethod
     def saved_task(cls, config: RunConfig) -> SavedTask | None:
@@ -99,6 +110,7 @@ class RunFolder:
         from flwr_freerider.report.folder import read_folder
         from flwr_freerider.report.html import write_html
 
+        self._wait()
         with replacing(self.path / "model.npz") as file:
             np.savez(file, allow_pickle=False, **federation.weights)
         self._write_json("summary.json", federation.summary())

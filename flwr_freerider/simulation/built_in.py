@@ -1,7 +1,9 @@
 """The built-in task's clients, which train together and reply in stacks."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from logging import getLogger
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from flwr.app import RecordDict
 from flwr_freerider.client.node import Node, Stack, Turn, answer
 from flwr_freerider.client.trainers import training_for
 from flwr_freerider.config import RunConfig
+from flwr_freerider.screening.announcer import MOST_LINES
 from flwr_freerider.screening.codec import readable, serialised
 from flwr_freerider.screening.sent import Request
 from flwr_freerider.server.exchange import Exchange, Result, all_failed
@@ -21,6 +24,7 @@ from flwr_freerider.task.datasets import dataset_of
 from flwr_freerider.task.orders import Orders
 from flwr_freerider.task.partitions import share_out
 from flwr_freerider.task.saved import SavedTask
+from flwr_freerider.text import printable
 
 Call = tuple[int, Orders, RecordDict | None]  # a node, and its state if it has any
 
@@ -61,7 +65,7 @@ class BuiltInClients(Clients[Call, Answer]):
 
     def run(self, calls: Sequence[Call]) -> list[Answer]:
         turns = {
-            node: Turn(self._node(node), orders, state or RecordDict())
+            node: Turn(self._node(node), orders, deepcopy(state) or RecordDict())
             for node, orders, state in calls
         }
         threads = torch.get_num_threads()
@@ -69,7 +73,10 @@ class BuiltInClients(Clients[Call, Answer]):
         try:
             stacks, errors = answer(turns, self.train)
         except Exception as error:
-            return [self.failed(call, error) for call in calls]
+            if len(calls) == 1:
+                return [self.failed(calls[0], error)]
+            # The others must not fail with the one. Their states are as they were.
+            return [one for call in calls for one in self.run([call])]
         finally:
             torch.set_num_threads(threads)
         states = {node: turn.state for node, turn in turns.items() if turn.state}
@@ -112,6 +119,11 @@ class BuiltInNodes(Pool[Call, Answer]):
         stacks, errors = self.train(own_orders, exchange.config.round_timeout)
         if not stacks and errors.keys() - exchange.feigning:
             raise all_failed(orders, errors[min(errors)])
+        for node in sorted(errors.keys() - exchange.feigning)[:MOST_LINES]:
+            failure = (
+                f"Round {orders.round}: {screen.recorder.who(node)} failed with {errors[node]}"
+            )
+            getLogger(__name__).warning(printable(failure))  # the command line silences Flower's
         if exchange.wef:
             exchange.wef.reports = {
                 node: report

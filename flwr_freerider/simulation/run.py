@@ -37,18 +37,17 @@ def simulate(
     nodes = BuiltInNodes(BuiltInClients(config, saved), workers, ray_address)
     federation.enrol(nodes.partitions)
     # A cluster is joined first, so that one that cannot be used leaves no run folder.
-    with nodes if ray_address else nullcontext():
-        folder = RunFolder.open(config)
+    with nodes if ray_address else nullcontext(), RunFolder.open(config) as folder:
         federation.pool = folder.path / "pool" if config.collude else None
         nodes.restore(folder.load(federation))
         if federation.round < config.rounds:
-            with nullcontext() if ray_address else nodes, _collecting_by_hand(), folder:
+            with nullcontext() if ray_address else nodes, _collecting_by_hand():
                 while federation.round < config.rounds:
                     federation.play_round(nodes)
                     folder.save(federation, nodes.state())
                     on_round(federation)
                     gc.collect()
-    folder.finish(federation)
+        folder.finish(federation)
     return federation, folder.path
 
 

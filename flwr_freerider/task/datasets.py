@@ -33,7 +33,13 @@ def dataset_of(config: RunConfig, saved: SavedTask | None = None) -> Dataset:
     if config.dataset == "mnist-pairs":
         return _mnist_pairs(config.data_dir, config.samples_per_client)
     return load_dataset(
-        config.dataset, config.data_dir, config.classes, config.label, config.site, saved
+        config.dataset,
+        config.data_dir,
+        config.classes,
+        config.label,
+        config.site,
+        config.differing_columns,
+        saved,
     )
 
 
@@ -44,6 +50,7 @@ def load_dataset(
     classes: str = "",
     label: str = "",
     site: str = "",
+    differing: str = "",
     saved: SavedTask | None = None,
 ) -> Dataset:
     """The readers of tables are imported late: a real node pays for imports with each message."""
@@ -51,7 +58,7 @@ def load_dataset(
     if name not in NAMED_SETS and (files := tables_at(path, label)):
         from flwr_freerider.task.tables import load_tables
 
-        return load_tables(path, files, names, label, site, saved)
+        return load_tables(path, files, names, label, site, differing, saved)
     if site:
         raise FreeRiderError(f"`site` names a column, and {name!r} is not a table that exists")
     if name == "digits":
@@ -71,7 +78,9 @@ def load_dataset(
     return from_arrays(path, parts, names, saved)
 
 
-def load_site(name: str, label: str, encoding: Encoding, shape: tuple[int, ...]) -> Dataset:
+def load_site(
+    name: str, label: str, encoding: Encoding, shape: tuple[int, ...], differing: str = ""
+) -> Dataset:
     """A real site's data, in the server's encoding. It trains on all of it."""
     path = Path(name).expanduser()
     if not os.path.exists(path):
@@ -79,7 +88,7 @@ def load_site(name: str, label: str, encoding: Encoding, shape: tuple[int, ...])
     if files := tables_at(path, label):
         from flwr_freerider.task.tables import load_site_tables
 
-        samples = load_site_tables(path, files, encoding, label)
+        samples = load_site_tables(path, files, encoding, label, differing)
     else:
         parts = read_image_folder(path, shape) if path.is_dir() else read_npz(path)
         samples = site_samples(path, parts[0], encoding)

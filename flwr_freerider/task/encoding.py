@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.task.categories import Categories
 
 MAX_BYTES = 4 * 2**30
 MAX_CLASSES = 10_000
@@ -25,14 +26,22 @@ class PrivateError(FreeRiderError):
         self.cause = cause
 
 
+class Profile(BaseModel):
+    """A table's column in two round figures, with which a site compares its own."""
+
+    filled: float  # the share of its cells
+    magnitude: float | None = None  # the mean decimal logarithm of its numbers, without zeros
+
+
 class Encoding(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     classes: tuple[str, ...]
     mean: tuple[float, ...] = (0,)  # one for each input of a row, or one for a whole image
     std: tuple[float, ...] = (1,)
-    columns: dict[str, tuple[str, ...]] = {}  # a table's, with their categories; numbers have none
+    columns: dict[str, Categories | None] = {}  # a table's; those of numbers have no categories
     percentages: tuple[str, ...] = ()  # the columns in which 95% is 0.95
+    profiles: dict[str, Profile] = {}  # runs that began before format version 4 have none
 
     def fitted_to(self, x: np.ndarray) -> "Encoding":
         """With the scale that standardises `x`, in which NaN stands for a missing value."""

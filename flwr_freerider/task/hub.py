@@ -13,12 +13,13 @@ from flwr_datasets import FederatedDataset
 
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.task.encoding import fold
+from flwr_freerider.task.headers import require_column
 from flwr_freerider.task.images import to_pixels
 from flwr_freerider.task.labels import labelled
 from flwr_freerider.task.own_data import from_arrays
 from flwr_freerider.task.samples import Dataset, split_off_test
 from flwr_freerider.task.saved import SavedTask
-from flwr_freerider.task.sheets import as_text, check_shape, require_column
+from flwr_freerider.task.sheets import as_text, check_shape
 from flwr_freerider.task.tables import from_cells, known_classes
 
 

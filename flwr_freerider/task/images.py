@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.task.encoding import check_size
+from flwr_freerider.task.encoding import PrivateError, check_size
 
 MAX_IMAGE_SIDE = 64
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
@@ -58,7 +58,7 @@ def _open(path: File) -> Image.Image:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise FreeRiderError(f"cannot read the image {path}: {error}") from error
+        raise PrivateError("cannot read an image", f"{path}: {error}") from error
     # Pillow's own conversion would clip 16-bit grey to white.
     if image.mode.startswith("I;16"):
         return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

@@ -6,26 +6,45 @@ import numpy as np
 import pandas as pd
 
 from flwr_freerider.errors import FreeRiderError
+from flwr_freerider.task.categories import Categories
 from flwr_freerider.task.cells import parsed, warn, where, words
-from flwr_freerider.task.columns import POOL
 from flwr_freerider.task.encoding import Encoding, PrivateError, check_size
-from flwr_freerider.task.spellings import spelt_as
+from flwr_freerider.task.spellings import VOCABULARY, plain, spelt_as
 
 
-def to_inputs(source: str, cells: pd.DataFrame, encoding: Encoding, *, fitted: bool) -> np.ndarray:
-    """An input for each number, which is NaN if it is missing, and one for each category."""
+def read_values(
+    source: str, cells: pd.DataFrame, encoding: Encoding, *, fitted: bool
+) -> pd.DataFrame:
+    """Each cell as its number or its category's place, or NaN if it is missing.
+
+    A text that is no category has the place after the last.
+    """
     if absent := encoding.columns.keys() - set(cells):
         raise FreeRiderError(f"{source} lacks the column {min(absent)!r}, which the run has")
-    starts = np.cumsum([0, *(len(values) or 1 for values in encoding.columns.values())])
+    starts = _starts(encoding)
     check_size(source, 4 * len(cells) * starts[-1])
-    x = np.zeros((len(cells), starts[-1]), np.float32)
-    for (name, values), start in zip(encoding.columns.items(), starts, strict=False):
-        if values:
-            places = _places(cells[name], values)
-            x[places >= 0, start + places[places >= 0]] = 1
+    values = {}
+    for (name, categories), start in zip(encoding.columns.items(), starts, strict=False):
+        if categories:
+            column = _places(cells[name], categories)
         else:
             size = math.hypot(encoding.mean[start], encoding.std[start]) if fitted else None
-            x[:, start] = _numbers(cells[name], name in encoding.percentages, size)
+            column = _numbers(cells[name], name in encoding.percentages, size)
+        values[name] = np.asarray(column, np.float32)
+    return pd.DataFrame(values, cells.index)
+
+
+def to_inputs(values: pd.DataFrame, encoding: Encoding) -> np.ndarray:
+    """An input for each number, which is NaN if it is missing, and one for each category."""
+    starts = _starts(encoding)
+    x = np.zeros((len(values), starts[-1]), np.float32)
+    for (name, categories), start in zip(encoding.columns.items(), starts, strict=False):
+        column = values[name].to_numpy()
+        if categories:
+            has_input = column < categories.inputs
+            x[has_input, start + column[has_input].astype(int)] = 1
+        else:
+            x[:, start] = column
     return x
 
 
@@ -34,12 +53,19 @@ def filled(x: np.ndarray, encoding: Encoding) -> np.ndarray:
     return np.where(np.isnan(x), np.array(encoding.mean, np.float32), x)
 
 
-def _places(texts: pd.Series, values: tuple[str, ...]) -> np.ndarray:
-    """Each cell's place among the categories, or -1 for none."""
-    own, places = spelt_as(texts, values), {value: n for n, value in enumerate(values)} | {"": -1}
-    if POOL not in places and "" not in values and len(new := own[~own.isin(list(places))]):
-        warn(f"{where(new)}: the run's {texts.name!r} has no such value, so it counts as missing")
-    return np.asarray(own.map(places).fillna(places.get(POOL, -1)), int)
+def _starts(encoding: Encoding) -> np.ndarray:
+    return np.cumsum([0, *(one.inputs if one else 1 for one in encoding.columns.values())])
+
+
+def _places(texts: pd.Series, categories: Categories) -> pd.Series:
+    candidates = VOCABULARY.union(map(plain, texts.unique())) - {""}
+    known = {value: at for value in candidates if (at := categories.place(value)) is not None}
+    values = spelt_as(texts, known)
+    is_other = ~values.isin(["", *known])
+    if is_other.any() and not categories.pooled and None not in categories.hashes:
+        place = where(values[is_other])
+        warn(f"{place}: the run's {texts.name!r} has no such value, so it counts as missing")
+    return values.map(known).astype(float).mask(is_other, len(categories.hashes))
 
 
 def _numbers(texts: pd.Series, is_percentage: bool, size: float | None) -> pd.Series:

@@ -13,7 +13,7 @@ from flwr_freerider.task.datasets import dataset_of
 from flwr_freerider.task.pairs import HELD_OUT
 from flwr_freerider.task.saved import SavedTask
 
-DATA_OPTIONS = ("dataset", "data_dir", "classes", "label", "site")
+DATA_OPTIONS = ("dataset", "data_dir", "classes", "label", "site", "differing_columns")
 
 
 @lru_cache(maxsize=2)

@@ -2,11 +2,10 @@
 
 import csv
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,20 +14,14 @@ from pyarrow import parquet
 
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.task.encoding import PrivateError, fold
+from flwr_freerider.task.headers import Header, find_header, likely_headers, require_column
 from flwr_freerider.task.numerals import with_plain_numbers
-from flwr_freerider.task.rows import Reading, text_readings, workbook_readings
 from flwr_freerider.task.sources import WORKBOOK_SUFFIXES
+from flwr_freerider.task.workbooks import TYPED
 from flwr_freerider.text import printable
 
 MAX_FILE_BYTES, MAX_CELLS, MAX_COLUMNS = 512 * 2**20, 10**8, 10_000
-TITLE_ROWS = 50
 OPEN_QUOTE = "a quote opens a cell and is not closed, so it would swallow the next rows"
-
-
-class Header(NamedTuple):
-    reading: Reading
-    row: int
-    names: list[str]
 
 
 def check_files(source: Path, files: list[Path]) -> None:
@@ -44,19 +37,12 @@ def check_shape(source: Path | str, rows: int, columns: int) -> None:
         )
 
 
-def require_column(source: Path | str, names: Collection[str], option: str, name: str) -> None:
-    if not name or fold(name) not in names:
-        problem = f"has no column {name!r} for" if name else "needs"
-        listed = ", ".join(repr(one[:80]) for one in islice(names, 30))
-        raise PrivateError(f"{source} {problem} `{option}`", f"choose from {listed or 'none'}")
-
-
 def column_names(path: Path, label: str) -> list[str]:
     """Those of the likeliest header, whether or not the file holds a table."""
     with _blaming(path):
         if path.suffix.lower() == ".parquet":
             return [*map(fold, parquet.read_schema(path).names)]
-        return next((header.names for header in _headers(path, label)), [])
+        return next((header.names for header in likely_headers(path, label)), [])
 
 
 def read_sheet(path: Path, label: str, site: str) -> pd.DataFrame:
@@ -67,11 +53,14 @@ def read_sheet(path: Path, label: str, site: str) -> pd.DataFrame:
             check_shape(path, file.metadata.num_rows, file.metadata.num_columns)
             require_column(path, column_names(path, label), "label", label)
             return as_text(path, file.read())
-        header = _the_header(path, label)
+        header = find_header(path, label)
     check_shape(path, header.reading.lines, len(header.names))
     cells = as_text(path, _table(header.names, _body(path, header)), first_row=header.row + 1)
     numeric = [name for name in cells if name != fold(site)]
-    return with_plain_numbers(cells, numeric, header.reading.delimiter)
+    cells = with_plain_numbers(cells, numeric, header.reading.delimiter)
+    return (
+        cells.apply(lambda texts: texts.str.removeprefix(TYPED)) if header.reading.sheet else cells
+    )
 
 
 def as_text(source: Path | str, table: pa.Table, first_row: int = 1) -> pd.DataFrame:
@@ -106,33 +95,6 @@ def _unpacked_size(file: Path) -> int:
         with suppress(Exception), zipfile.ZipFile(file) as workbook:  # reading it tells the damage
             return sum(member.file_size for member in workbook.infolist())
     return file.stat().st_size
-
-
-def _headers(path: Path, label: str) -> list[Header]:
-    """The first rows, under every delimiter or in every sheet. The fullest with the label leads."""
-    is_workbook, rows = path.suffix.lower() in WORKBOOK_SUFFIXES, []
-    for reading in workbook_readings(path) if is_workbook else text_readings(path):
-        # Under the wrong delimiter, a wide row is one cell and may pass the reader's limit.
-        with suppress(csv.Error):
-            for number, cells in enumerate(islice(reading.rows(), TITLE_ROWS), 1):
-                rows.append(Header(reading, number, [fold(cell) for cell in cells]))
-    if labelled := [row for row in rows if label and fold(label) in row.names]:
-        return sorted(labelled, key=lambda row: -sum(map(bool, row.names)))
-    return sorted(rows, key=lambda row: -sum(name[:1].isalpha() for name in row.names))
-
-
-def _the_header(path: Path, label: str) -> Header:
-    if not (headers := _headers(path, label)):
-        raise FreeRiderError(f"{path} is empty")
-    best, sheet, names = headers[0], headers[0].reading.sheet, set(headers[0].names) - {""}
-    require_column(path, best.names, "label", label)
-    for other in headers:
-        if other.reading.sheet != sheet and 2 * len(names.intersection(other.names)) > len(names):
-            raise FreeRiderError(
-                f"{path} has the table in both {sheet!r} and {other.reading.sheet!r}: keep one "
-                "sheet, or save each as a file"
-            )
-    return best
 
 
 def _body(path: Path, header: Header) -> Iterator[list[str]]:

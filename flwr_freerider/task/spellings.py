@@ -15,6 +15,8 @@ OPPOSITES = [
     ({"male", "m", "man"}, {"female", "f", "woman"}),
 ]
 PLUSES = {"+", "++", "+++", "+/-", "±"}  # beside these, a dash is a minus
+# The words that have a meaning here, and so must never be taken for another category
+VOCABULARY = MISSING.union(PLUSES, *(group for pair in OPPOSITES for group in pair))
 TYPED = str.maketrans("‘’“”−–—", "''\"\"---")  # noqa: RUF001
 
 
@@ -57,7 +59,7 @@ def spelt_as(texts: pd.Series, known: Collection[str]) -> pd.Series:
     def spelling(text: str, value: str) -> str:
         if value in known:
             return value
-        for candidate in (synonyms.get(value), *_as_version_2_read(text)):
+        for candidate in (synonyms.get(value), *as_version_2_read(text)):
             if candidate in known:
                 return candidate
         return "" if value in MISSING else value
@@ -81,7 +83,7 @@ def _synonyms(values: set[str]) -> list[set[str]]:
     ]
 
 
-def _as_version_2_read(text: str) -> list[str]:
+def as_version_2_read(text: str) -> list[str]:
     """Its runs' values can have curly or stray quotes, or be UTF-8 taken for Windows-1252."""
     forms = text, f'"{text}"', text.encode().decode("cp1252", "replace")
     return [fold(form).rstrip(".") for form in forms]

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from flwr_freerider.errors import FreeRiderError
-from flwr_freerider.task import columns
+from flwr_freerider.task.agreement import compare_sites, compare_with_server, profiles
 from flwr_freerider.task.cells import warn, where
+from flwr_freerider.task.columns import choose_columns, from_named_categories, with_columns
 from flwr_freerider.task.encoding import Encoding, classes_of, fold, numbered
-from flwr_freerider.task.inputs import filled, to_inputs
+from flwr_freerider.task.headers import require_column
+from flwr_freerider.task.inputs import filled, read_values, to_inputs
 from flwr_freerider.task.labels import found_classes, labelled
 from flwr_freerider.task.samples import Dataset, Samples, split_off_test
 from flwr_freerider.task.saved import SavedTask
@@ -22,10 +24,10 @@ from flwr_freerider.task.sheets import (
     check_shape,
     column_names,
     read_sheet,
-    require_column,
 )
 from flwr_freerider.task.sources import TABLE_SUFFIXES, entries
 from flwr_freerider.task.spellings import plain
+from flwr_freerider.task.stray_rows import without_stray_rows
 from flwr_freerider.text import counted, printable
 
 
@@ -35,6 +37,7 @@ def load_tables(
     classes: list[str],
     label: str,
     site: str,
+    differing: str,
     saved: SavedTask | None,
 ) -> Dataset:
     if saved and saved.began_before_version_3 and path.is_dir():
@@ -52,17 +55,23 @@ def load_tables(
     splits = [[rows[part] for part in split_off_test(len(rows))] for rows in sites.values()]
     train, test = (np.concatenate(parts) for parts in zip(*splits, strict=True))
     shares = np.split(np.arange(len(train)), np.cumsum([len(own) for own, _ in splits])[:-1])
-    dataset = from_cells(str(path), cells, train, test, known, label, saved, list(sites.values()))
+    dataset = from_cells(
+        str(path), cells, train, test, known, label, saved, [*sites.values()], differing
+    )
     return replace(dataset, sites=dict(zip(sites, shares, strict=True)))
 
 
-def load_site_tables(path: Path, files: list[Path], encoding: Encoding, label: str) -> Samples:
+def load_site_tables(
+    path: Path, files: list[Path], encoding: Encoding, label: str, differing: str
+) -> Samples:
     """A real site's rows, read as the server reads its own."""
     if not encoding.columns:
         raise FreeRiderError(f"{path} is a table, but the server's dataset is not one")
     files = _without_notes(path, files, label)
     cells = labelled(_read(path, files, label, ""), fold(label), encoding.classes)
-    x = filled(to_inputs(str(path), cells, encoding, fitted=True), encoding)
+    values = read_values(str(path), cells, encoding, fitted=True)
+    compare_with_server(values, encoding, differing)
+    x = filled(to_inputs(values, encoding), encoding)
     return Samples(x, numbered(path, np.asarray(cells[fold(label)], object), encoding.classes))
 
 
@@ -81,6 +90,7 @@ def from_cells(
     label: str,
     saved: SavedTask | None,
     site_rows: Sequence[np.ndarray] = (),
+    differing: str = "",
 ) -> Dataset:
     """From labelled rows. A new run takes its scale from the training rows alone."""
     labels, features = cells[fold(label)], cells.drop(columns=fold(label))
@@ -91,13 +101,21 @@ def from_cells(
         raise FreeRiderError(f"{source} has too few rows to keep any for testing")
     if saved and saved.encoding:
         encoding = saved.encoding
-        if saved.began_before_version_3:
-            encoding = columns.from_version_2(source, encoding, features, sites)
-        x = to_inputs(source, cells, encoding, fitted=True)
+        if saved.named_categories:
+            columns = from_named_categories(saved.named_categories, features)
+            encoding = encoding.model_copy(update={"columns": columns})
+        if saved.began_before_version_3:  # it kept no percentages
+            encoding = with_columns(encoding, encoding.columns, features)
+        x = to_inputs(read_values(source, cells, encoding, fitted=True), encoding)
     else:
         names = classes_of(source, classes or found_classes(source, labels, sites))
-        encoding = columns.with_columns(source, Encoding(classes=names), features, sites)
-        x = to_inputs(source, cells, encoding, fitted=False)
+        columns = choose_columns(source, features, sites)
+        encoding = with_columns(Encoding(classes=names), columns, features)
+        values = read_values(source, cells, encoding, fitted=False)
+        encoding = encoding.model_copy(update={"profiles": profiles(values, encoding)})
+        if sites.any():
+            compare_sites(values, sites, encoding, differing)
+        x = to_inputs(values, encoding)
         encoding = encoding.fitted_to(x[train])
     y = numbered(source, np.asarray(labels, object), encoding.classes)
     samples = Samples(filled(x, encoding), y).scaled(encoding)
@@ -125,20 +143,13 @@ def _without_notes(source: Path, files: list[Path], label: str) -> list[Path]:
 def _read(source: Path, files: list[Path], label: str, site: str) -> pd.DataFrame:
     sheets: list[pd.DataFrame] = []
     for file in files:
-        sheets.append(_without_repeated_headers(read_sheet(file, label, site), label))
+        sheets.append(without_stray_rows(read_sheet(file, label, site), fold(label)))
         if sheets[-1].empty:
             raise FreeRiderError(f"{file} has no row with a label")
         if odd := set(sheets[0]) ^ set(sheets[-1]):
             raise FreeRiderError(f"only one of {files[0]} and {file} has the column {min(odd)!r}")
         check_shape(source, sum(map(len, sheets)), sheets[0].shape[1])
     return pd.concat(sheets)
-
-
-def _without_repeated_headers(cells: pd.DataFrame, label: str) -> pd.DataFrame:
-    """Files that were joined end to end have them."""
-    suspects = cells[cells[fold(label)].str.lower() == fold(label)]
-    repeats = [row for row, *texts in suspects.itertuples() if [*map(fold, texts)] == [*cells]]
-    return cells.drop(index=repeats) if repeats else cells
 
 
 def _by_file(folder: Path, files: list[Path], cells: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -3,6 +3,7 @@
 import argparse
 import datetime
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,8 +49,7 @@ def test_the_weights_are_found_in_a_checkpoint(tmp_path, checkpoint, zipped):
     ("checkpoint", "words"),
     [
         ({"generator": MODEL, "critic": MODEL}, "under 'generator' and 'critic'"),
-        ({"model": MODEL, "args": argparse.Namespace(on=datetime.date.min)}, "not safe to load"),
-        ({"model": MODEL, "losses": np.array([None])}, "not safe to load"),
+        ({"model": torch.nn.Linear(1, 1), "ema": MODEL}, "its model is a pickled object"),
         ({"w": torch.zeros(1).expand(2**20, 2**20)}, "it unpacks to 4,194,304 MiB"),
     ],
 )
@@ -123,3 +123,39 @@ def test_no_model_may_pass_the_largest_size(tmp_path):
         file.truncate(limits.LARGEST + 1)
     with pytest.raises(FreeRiderError, match="the limit for it is 16,384 MiB"):
         read_weights(tmp_path / "a.safetensors")
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_a_checkpoint_opens_in_any_protocol_and_runs_nothing(tmp_path, protocol):
+    class Touch:
+        def __reduce__(self):
+            return open, (str(tmp_path / "touched"), "w")
+
+    beside = [torch.__version__, Path("data"), datetime.date.min, np.ones(3), b"id", Touch()]
+    model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3)).state_dict()
+    checkpoint = {"model": model, "optimizer": OPTIMIZER, "beside": beside}
+    torch.save(checkpoint, tmp_path / "a.pt", pickle_protocol=protocol)
+    np.testing.assert_equal(
+        read_weights(tmp_path / "a.pt"), {k: v.numpy() for k, v in model.items()}
+    )
+    assert not (tmp_path / "touched").exists()
+
+
+def test_a_protocol_that_cannot_be_read_is_not_called_damage(tmp_path):
+    torch.save(MODEL, tmp_path / "a.pt", pickle_protocol=4, _use_new_zipfile_serialization=False)
+    with pytest.raises(FreeRiderError, match="pickle instructions"):
+        read_weights(tmp_path / "a.pt")
+
+
+@pytest.mark.parametrize("global_has_both", [True, False])
+def test_tied_weights_and_a_wrappers_prefix_are_no_fault(tmp_path, global_has_both):
+    def save(name, weight, both, prefix=""):
+        keys = ["embedding", "head"][: 1 + both]
+        np.savez(tmp_path / "round-1" / name, **{prefix + key: weight for key in keys})
+
+    (tmp_path / "round-1").mkdir()
+    rng = np.random.default_rng(0)
+    save("global", model := rng.normal(size=(8, 8)), global_has_both)
+    for site, (both, prefix) in enumerate([(True, ""), (False, ""), (True, "_module.")]):
+        save(f"site{site}", model + 0.1 * rng.normal(size=(8, 8)), both, prefix)
+    assert [entry.status for entry in audit(tmp_path).entries()] == ["kept"] * 3

@@ -126,7 +126,7 @@ def test_a_model_is_stacked_once_there_are_enough_clients(model, caplog):
 
 @pytest.mark.parametrize(
     ("model", "cause"),
-    [("Branching", "control flow"), ("WarmingUp", "came out differently"), ("wide", "too large")],
+    [("Branching", "control flow"), ("WarmingUp", "changes the module"), ("wide", "too large")],
 )
 def test_another_trains_in_the_plain_loop_and_the_log_says_why_once(model, cause, caplog):
     caplog.set_level("ERROR", "flwr")  # as the command line has it

@@ -249,7 +249,7 @@ def test_an_audit_measures_stored_rounds(tmp_path):
 def test_without_a_loss_every_standing_has_a_reason_and_a_cut_count_is_logged(caplog):
     caplog.set_level("WARNING", "flwr")  # the command line quietens it for the whole process
     report = run(Sites(claim=10**12), loss=None)
-    assert not report.contributions and "1e+12 examples was cut to 100" in caplog.text
+    assert not report.contributions and "1e+12 examples was cut" in caplog.text
     assert report.participation[node(0)].examples == 10**12
     assert report.participation[node(0)].weight == pytest.approx(1 / 3)
     assert all(

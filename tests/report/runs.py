@@ -30,7 +30,7 @@ def simulation(clients: int = 10, rounds: int = 6) -> RunView:
     mishaps = {
         4: ("rejected", "its array 'w' holds NaN or infinity"),
         5: ("missing", "no reply came"),
-        6: ("kept", "its count of 1e+09 examples was cut to 100"),
+        6: ("kept", "its count of 1e+09 examples was cut to the largest of the usual ones"),
     }
     entries = []
     for round in range(1, rounds + 1):

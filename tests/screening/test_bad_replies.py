@@ -159,7 +159,7 @@ def test_a_huge_count_cannot_take_over(api):
 
     (cut, ((_, _, reason),)), (largest_honest, _) = run(10**12), run(64)
     assert same(cut, largest_honest)
-    assert "was cut to 64" in reason
+    assert "was cut" in reason and "64" not in reason
 
 
 @pytest.mark.parametrize(

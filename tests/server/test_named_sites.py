@@ -90,19 +90,23 @@ def test_a_run_whose_sites_have_changed_cannot_go_on(tmp_path, change, words):
         resume(run, 3)
 
 
-def test_a_real_sites_error_does_not_carry_its_cell_to_the_server(tmp_path):
-    write(tmp_path, with_column("level", lambda site, row: "Jane Doe" if site else row / 7))
-    config = RunConfig(dataset=str(tmp_path / "site0.csv"), label="outcome", deployment=True)
-
+def error_of_a_site(config, data):
     def site(message, context):
-        own = {"data": str(tmp_path / "site1.csv")}
+        own = {"data": str(data)}
         return app(message, Context(1, context.node_id, own, RecordDict(), config.options()))
 
     federation = Federation(config)
     with SimulationGrid(site, 1, workers=0) as grid:
         federation.play_round(grid)
     (entry,) = federation.guard.report.entries()
-    assert "FreeRiderError" in entry.reason and "Jane" not in entry.reason
+    return entry.reason
+
+
+def test_a_real_sites_error_does_not_carry_its_cell_to_the_server(tmp_path):
+    write(tmp_path, with_column("level", lambda site, row: "Jane Doe" if site else row / 7))
+    config = RunConfig(dataset=str(tmp_path / "site0.csv"), label="outcome", deployment=True)
+    reason = error_of_a_site(config, tmp_path / "site1.csv")
+    assert "FreeRiderError" in reason and "Jane" not in reason
 
 
 @pytest.fixture
@@ -127,7 +131,7 @@ def test_a_version_2_run_goes_on_as_it_began_but_without_the_names(version_2):
     assert after["history"][:4] == before["history"]
     assert encoding.classes == ("n", "no", "y", "yes")
     assert list(encoding.columns) == ["id", "level", "oxygen", "patient", "ward"]
-    assert encoding.columns["patient"] == ("",) * 24 and encoding.columns["ward"] == ("a", "b")
+    assert [encoding.columns["ward"].place(ward) for ward in "ab"] == [0, 1]
     # So each number is read as it was when the scale was fitted.
     np.testing.assert_allclose(federation.dataset.train.x.mean(0)[:3], encoding.mean[:3], 1e-4)
     with np.load("run/checkpoint.npz") as checkpoint:
@@ -138,3 +142,36 @@ def test_a_version_2_run_knows_its_sites_by_name(version_2):
     Path("sites/west.csv").rename("sites/a.csv")
     with pytest.raises(FreeRiderError, match="'west' is gone, 'a' is new"):
         resume("run", 5)
+
+
+@pytest.fixture
+def version_3(tmp_path, monkeypatch):
+    """Release 52d45d7 wrote it. It named the patients, and let `west` lack a column."""
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/version3-tables", tmp_path / "old"))
+
+
+def test_a_version_3_run_goes_on_with_the_same_inputs_but_without_the_names(version_3):
+    def stores_names():
+        with np.load("run/checkpoint.npz") as checkpoint:
+            return any(b"person west" in array.tobytes() for array in checkpoint.values())
+
+    assert stores_names()
+    for rounds in (3, 4):  # each checks the sites' inputs against the stored checksums
+        federation = resume("run", rounds)
+        assert "person" not in federation.dataset.encoding.model_dump_json() and not stores_names()
+
+
+@pytest.mark.parametrize("rounds", [1, 2], ids=["version 3", "version 4"])
+def test_a_single_table_in_another_order_cannot_go_on(version_3, rounds):
+    assert resume("single", rounds).round == rounds
+    header, *rows = Path("sites/east.csv").read_text().splitlines()
+    Path("sites/east.csv").write_text("\n".join([header, *sorted(rows)]))
+    with pytest.raises(FreeRiderError, match="another order"):
+        resume("single", 3)
+
+
+def test_a_real_sites_unreadable_image_is_not_named_to_the_server(tmp_path):
+    (tmp_path / "ill").mkdir()
+    (tmp_path / "ill/Jane Doe.png").write_bytes(b"\x89PNG")
+    reason = error_of_a_site(RunConfig(deployment=True), tmp_path)
+    assert "cannot read an image" in reason and "Jane" not in reason

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from flwr_freerider import Detector, Finding, storage
+from flwr_freerider.client.node import Node
 from flwr_freerider.config import RunConfig
 from flwr_freerider.detection import DETECTORS
 from flwr_freerider.errors import FreeRiderError
@@ -203,3 +204,19 @@ def test_memory_stays_flat(tmp_path, clients, rounds, settled):
     )
     # Keeping each round's replies would add 15 MB, or 30 MB in the long run.
     assert resident[-1] - resident[settled - 1] < 8e6
+
+
+def test_a_folder_takes_one_run_at_a_time(tmp_path):
+    config = start(tmp_path).config.replace(resume=True)
+    before = contents(tmp_path)
+    with RunFolder.open(config), pytest.raises(FreeRiderError, match="another process"):
+        resume(tmp_path, rounds=3)
+    assert contents(tmp_path) == before and resume(tmp_path, rounds=3).round == 3
+
+
+def test_one_clients_error_is_its_own_and_is_told(tmp_path, monkeypatch, caplog):
+    job = Node.job
+    monkeypatch.setattr(Node, "job", lambda node, *rest: job(node, *rest) if node.index else 1 / 0)
+    entries = start(tmp_path, free_riders=0).guard.report.entries(2)
+    assert sorted(entry.status for entry in entries) == ["kept"] * 4 + ["missing"]
+    assert "client-0" in caplog.text and "ZeroDivisionError" in caplog.text

@@ -45,7 +45,7 @@ def test_images_keep_their_splits_and_train_a_resnet(tmp_path):
 def test_a_table_with_hidden_test_labels_is_split_anew(tmp_path):
     columns = {"span": np.arange(20) / 2, "Colour": ["red", "blue"] * 10}
     dataset = load_dataset(clone(tmp_path, columns, train=[0, 1] * 10, test=[-1] * 20))
-    assert dataset.encoding.columns == {"colour": ("blue", "red"), "span": ()}
+    assert list(dataset.encoding.columns) == ["colour", "span"] and dataset.input_shape == (3,)
     assert (len(dataset.train), len(dataset.test)) == (16, 4)
 
 

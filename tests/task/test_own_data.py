@@ -99,7 +99,7 @@ def test_an_image_folder_means_the_same_however_it_was_saved(tmp_path, save):
 
 
 def test_a_damaged_image_is_named(tmp_path):
-    with pytest.raises(FreeRiderError, match=r"cannot read the image .*00\.png"):
+    with pytest.raises(FreeRiderError, match=r"cannot read an image: .*00\.png"):
         from_images(tmp_path, lambda _, stem: stem.with_suffix(".png").write_bytes(b"\x89PNG"))
 
 

@@ -150,17 +150,14 @@ def test_a_text_file_that_is_nearly_a_sites_table_is_refused(tmp_path):
     [
         ("who", lambda site, row: f"person-{site}-{row // 3}"),
         ("who", lambda site, row: f"person-{site}-{row // 12}"),
-        ("Patient", lambda site, row: f"person-{row // 20}"),
-        ("seen", lambda site, row: f"2024-03-0{1 + row % 3}"),
-        ("seen", lambda site, row: f"{1 + row % 3} March 2024"),
+        ("seen", lambda site, row: f"2024-0{1 + site}-{1 + row // 2}"),
         ("n", lambda site, row: 1000 * site + row // 3),
         ("n", lambda site, row: (ROWS * site + row) * 7 % (4 * ROWS)),
         ("n", lambda site, row: 4_000_000_000 + (row + site) ** 5),
-        ("study_id", lambda site, row: row**2),
         ("weight", lambda *at: 212.5 if at == (0, 0) else ""),
     ],
 )
-def test_what_could_identify_a_person_is_left_out_and_named(tmp_path, clean, caplog, name, cell):
+def test_what_a_model_cannot_learn_from_is_left_out_and_named(tmp_path, clean, caplog, name, cell):
     assert read(write(tmp_path, with_column(name, cell))).encoding == clean.encoding
     assert f"left out the column {name.lower()!r}" in caplog.text and "person" not in caplog.text
 
@@ -169,12 +166,13 @@ def test_what_could_identify_a_person_is_left_out_and_named(tmp_path, clean, cap
     ("name", "cell"),
     [
         ("patient age", lambda site, row: 30 + int(row**0.9)),
+        ("age at index date", lambda site, row: 30 + int(row**0.9)),
         ("month", lambda site, row: row % 24),
         ("income", lambda site, row: 20_000 + (row + site) ** 3),
     ],
 )
 def test_whole_numbers_that_measure_something_are_kept(tmp_path, name, cell):
-    assert read(write(tmp_path, with_column(name, cell))).encoding.columns[name] == ()
+    assert read(write(tmp_path, with_column(name, cell))).encoding.columns[name] is None
 
 
 def test_rare_values_share_one_input_and_are_not_named(tmp_path):
@@ -182,6 +180,22 @@ def test_rare_values_share_one_input_and_are_not_named(tmp_path):
         return f"mayor of {site}" if row < 3 else ["clerk", "nurse’s aide", "Nurse's aide"][row % 3]  # noqa: RUF001
 
     encoding = read(write(tmp_path, with_column("job", job))).encoding
-    assert encoding.columns["job"] == ("clerk", "nurse's aide", "OTHER")
     own = load_site(str(tmp_path / "site1.csv"), "outcome", encoding, ()).train
     assert own.x[2:5, :3].tolist() == [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "inputs"),
+    [
+        ("Pt Name", lambda site, row: f"Person {site}{row // 30}", 8),
+        ("出生日期", lambda site, row: f"19{50 + site}年3月{1 + row // 20}日", 12),
+        ("dose", lambda site, row: ["1-0-1", "1-1-1", "0-0-1"][row % 3], 3),
+        ("deprivation", lambda site, row: f"Decile {1 + row % 10}", 10),
+    ],
+)
+def test_categories_are_learnt_from_and_never_named(tmp_path, clean, name, cell, inputs):
+    dataset = read(write(tmp_path, with_column(name, cell)))
+    assert dataset.input_shape[0] == clean.input_shape[0] + inputs
+    assert len(np.unique(dataset.train.x[:, dataset.train.x.max(0) == 1], axis=0)) > inputs
+    sent = dataset.encoding.model_dump_json().lower()
+    assert "male" not in sent and not any(cell(0, row).lower() in sent for row in range(ROWS))

@@ -49,7 +49,7 @@ def patients(count=600):
 
 def test_cells_become_the_right_inputs(tmp_path):
     encoding = load(tmp_path, CLEAN).encoding
-    assert encoding.columns == {"dose": (), "income": (), "ward": ("nord", "süd")}
+    assert list(encoding.columns) == ["dose", "income", "ward"]
     own = load_site(str(tmp_path / "table.csv"), "outcome", encoding, (4,)).train
     assert own.x[0].tolist() == [1.5, 52000, 0, 1] and own.y.tolist() == [1, 0, 1, 0, 1] * 5
     assert own.x[2].tolist() == [0.125, 1200300, 0, 0]
@@ -141,7 +141,7 @@ def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
 
 def test_a_cell_may_hold_line_breaks(tmp_path):
     encoding = load(tmp_path, CLEAN.replace("Nord", '"Nord,\nside"')).encoding
-    assert encoding.columns["ward"] == ("nord, side", "süd")
+    assert encoding.columns["ward"].place("nord, side") == 0
 
 
 @pytest.mark.parametrize(
