@@ -63,6 +63,7 @@ nav:
       - report.md
       - withhold.md
       - contribution.md
+      - trees.md
       - audit.md
       - simulation.md
       - gpu.md

@@ -21,11 +21,7 @@ from flwr_freerider.detection.rounding import ROUNDING
 from flwr_freerider.detection.weights import Weights
 
 PROBE = 0.1  # of a step: how far from the model the loss is tried
-RIDGE = 0.5  # of the round's steepest slope, which keeps a gain within about two steps
-OFFSET_STEP, SHORT_OFFSET_STEP = (
-    3.0,
-    0.1,
-)  # for the head's bias, in the units of the model's outputs
+OFFSET_STEP, SHORT_OFFSET_STEP = 3.0, 0.1  # for the head's bias, in the model's outputs
 FEWEST_EXAMPLES = 30  # fewer values are treated as one
 REPEATABLE = 0.02  # of what a probe changes
 VALUES_COMPARED = 256
@@ -174,7 +170,8 @@ def gains(loss: Loss, landscape: Landscape, scale: Scale | None = None) -> Gains
             surface.check_repeatable(update)
         problems[member] = surface.problem(update, landscape.offsets.get(member))
         effects.append(_effect(update) if surface.has_examples else _sample(axis))
-    ridge = scale.ridge if scale else RIDGE * max(p.steepest for p in problems.values()) + 1e-12
+    steepest = max(problem.steepest for problem in problems.values())
+    ridge = scale.ridge if scale else landscape.ridge * steepest + 1e-12
     signed = {member: problem.gain(ridge) for member, problem in problems.items()}
     return Gains(signed, np.array(effects), surface.has_examples, Scale(step, ridge))
 

@@ -41,12 +41,14 @@ class Landscape:
         updates: Each member's.
         offsets: A member's change of the head's bias. An update from skewed data mostly shifts the
             outputs towards its own classes, which would hide what else it holds.
+        ridge: As a share of the round's steepest slope. A half keeps a gain within about two steps.
     """
 
     model: Weights
     known: list[Axis]
     updates: dict[str, Axis]
     offsets: dict[str, Axis] = field(default_factory=dict)
+    ridge: float = 0.5
 
 
 def of_network(

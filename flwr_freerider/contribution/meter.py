@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from statistics import median
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,13 +16,12 @@ from flwr_freerider.contribution.landscape import Landscape
 from flwr_freerider.contribution.resampling import CheckedLoss, LossError
 from flwr_freerider.contribution.shares import Period
 from flwr_freerider.detection.standing import Assessment, Standing
-from flwr_freerider.detection.weights import Weights
 from flwr_freerider.state import Saved, Stateful
 
 MOST_MEMBERS = 1000  # measured in one round
 SLIGHT = 0.1  # of the usual gain, uphill or down, over the resamples
 
-LossFunction = Callable[[Weights], ArrayLike]
+LossFunction = Callable[[Mapping[str, Any]], ArrayLike]  # of arrays, or of a model's bytes
 
 
 @dataclass(frozen=True)

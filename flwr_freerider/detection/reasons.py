@@ -32,6 +32,8 @@ class Sign(StrEnum):
     OLD_MODEL = "it returned a model that the server had sent earlier"
     ZEROS = "its weights were all zeros"
     RESCALED = "it returned the model that it was sent, only scaled or shifted"
+    NO_TREE = "it sent no new tree that changes the model"
+    COPIED_TREES = "its new trees were copies of trees that it was sent"
 
 
 class Excuse(StrEnum):

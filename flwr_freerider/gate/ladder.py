@@ -106,13 +106,15 @@ class Ladder(Stateful):
             by_model[turn.rung].append(turn)
         turns = [turn for group in by_model.values() for turn in self._tested(group)]
         trained = [turn for turn in turns if turn.rung is None and not turn.failure]
+        # If nobody has trained, the next model holds nothing that they have not earned. But where
+        # clients take turns one by one, others train before this one is asked again.
+        moves_on = bool(trained) or len(turns) == 1 < len(self.places)
         for turn in turns:
             place = self.places[turn.node_id]
             place.has_arrived = False
             if not turn.failure:
                 self._move_up(place, turn.rung)
-            # If nobody has trained, the next model holds nothing that this client has not earned.
-            elif trained or place.earned is not None or turn.failure == Cause.CONVICTED:
+            elif moves_on or place.earned is not None or turn.failure == Cause.CONVICTED:
                 self.hold(turn.node_id, turn.failure)
         if trained:
             self._keep_candidate([turn.update for turn in trained if turn.update])

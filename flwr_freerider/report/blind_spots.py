@@ -27,9 +27,11 @@ def blind_spots(view: RunView) -> list[str]:
     if detector == "none":
         return ["No detector was switched on, so any client may be riding. Use the default one."]
     spots = list(_unjudged(view))
+    if _is_unreadable(view):  # more rounds, other detectors and examples would not help
+        return spots
     if "work" in view.checks:
         spots += [*_too_few_rounds(view), *_too_small(view)]
-    elif detector != "default":
+    elif detector != "default" and "trees" not in view.checks:
         spots.append(
             f"The detector {detector} looks for no evidence of training, so a client that it does "
             "not accuse may still be riding. The default detector looks for that."
@@ -40,6 +42,11 @@ def blind_spots(view: RunView) -> list[str]:
 def mostly_blind(view: RunView) -> dict[str, CheckTally]:
     """The checks that abstained in most rounds."""
     return {name: tally for name, tally in view.checks.items() if tally.abstained > tally.ran}
+
+
+def _is_unreadable(view: RunView) -> bool:
+    standings = set(map(view.standing, view.nodes))
+    return standings == {Standing.UNJUDGED} and not (view.checks or view.contributions)
 
 
 def _unjudged(view: RunView) -> Iterator[str]:
@@ -91,9 +98,14 @@ def _blind_checks(view: RunView) -> Iterator[str]:
 def _worth_of_data(view: RunView) -> str:
     who = "A client that trains on made-up, mislabelled or very little data"
     if view.contributions:
-        return f"{who} gets a small share, but is not convicted for that."
+        return (
+            f"{who} is not convicted for that. It usually gets a small share, but on a small "
+            "model, such as a linear one, it can get a full share."
+        )
     if view.unmeasured:  # a note gives the cause
         return f"{who} can pass for one that works, since contributions were not measured."
+    if view.config.get("loss"):
+        return f"{who} can pass for one that works, until more rounds have been measured."
     return f"{who} can pass for one that works. {_give_examples(view)}"
 
 

@@ -26,6 +26,7 @@ CHECKS = {
     "unstructured": "random numbers in place of training",
     "silence": "clients that send nothing new",
     "work": "the traces that real training leaves across the model's layers",
+    "trees": "replies with no new tree, and copies of trees that were sent",
     "delta-dagmm": "unusual updates from clients that have shown no work",
 }
 

@@ -14,6 +14,7 @@ from flwr_freerider.screening.options import Options
 from flwr_freerider.screening.privacy import Privacy, with_echoes_nudged
 from flwr_freerider.screening.reasons import LostRound, Problem, what_was_withheld
 from flwr_freerider.screening.stages import Decision, kept
+from flwr_freerider.trees.growth import Scheme
 
 Result = TypeVar("Result")
 # Flower's strategies give a model in spite of these, so a guard that only monitors lets them by.
@@ -30,6 +31,7 @@ class Aggregator(Generic[Result]):
         needs_like_replies: It is Flower's code, which needs the same arrays in every reply.
             A user's code may expect any form, so it gets what it would have got unguarded.
         needs_same_metrics: It also raises unless all replies have the same metrics.
+        boosting: How it joins trees, if it is one of Flower's strategies for XGBoost.
     """
 
     phase: Phase
@@ -38,6 +40,7 @@ class Aggregator(Generic[Result]):
     needs_like_replies: bool = True
     privacy: Privacy | None = None
     needs_same_metrics: bool = False
+    boosting: Scheme | None = None
 
 
 def prepare(

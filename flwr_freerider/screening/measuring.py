@@ -14,6 +14,7 @@ from flwr_freerider.contribution.resampling import LossError
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.detection.weights import Weights
 from flwr_freerider.gate.rung import Rung
+from flwr_freerider.screening.forests import Forests
 from flwr_freerider.screening.members import Members
 from flwr_freerider.screening.reasons import Note, loss_failed
 from flwr_freerider.screening.recorder import Recorder
@@ -45,6 +46,7 @@ class Measuring(Stateful):
         connected: Collection[int],
         judged: Sequence[Judged],
         decisions: Sequence[Decision],
+        forests: Forests | None,
     ) -> None:
         if not self._loss:
             return
@@ -66,8 +68,13 @@ class Measuring(Stateful):
             if one.update and not one.read.is_late:
                 by_model[one.read.sent][name(one.read.node_id)].append(one.read)
         recorder.unmeasured = Note.SEVERAL_MODELS.value if len(models) > 1 else ""
+        if trained and not any(one.assessment for one in trained):
+            recorder.unmeasured = Note.UNREAD.value
         try:
-            if len(models) == 1:
+            if len(models) == 1 and forests:
+                grown = [one.read for one in trained]
+                forests.measure(self.meter, self._loss, models[0], grown, len(connected))
+            elif len(models) == 1:
                 self._measure_current(self._loss, models[0], by_model.pop(models[0], {}))
                 for model, replies in by_model.items():
                     self._measure_late(self._loss, model, replies, rungs)
@@ -137,7 +144,7 @@ def _joint(model: Weights, replies: list[Read]) -> Weights:
 
 
 def _in_types_of(model: Mapping[str, np.ndarray], loss: LossFunction) -> LossFunction:
-    def in_its_types(tried: Weights) -> ArrayLike:
+    def in_its_types(tried: Mapping[str, np.ndarray]) -> ArrayLike:
         return loss({key: tried[key].astype(one.dtype, copy=False) for key, one in model.items()})
 
     return in_its_types

@@ -81,6 +81,7 @@ class Options(BaseModel):
             "false-accusation-rate": self.false_accusation_rate,
             "require-work": self.require_work,
             "action": self.action,
+            **({"loss": True} if self.loss else {}),
         }
 
     @field_validator("trusted", mode="before")

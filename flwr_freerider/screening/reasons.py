@@ -25,6 +25,7 @@ class Problem(Enum):
     NON_FINITE = "its array {key} holds {detail}"
     TOO_LARGE = "its array {key} has values far too large (norm {detail})"
     UNDECODED = "decode {detail}"
+    BAD_TREES = "its model {detail}"
     OTHER_FORM = "its arrays are not of the form that the other replies' are"
 
     NO_COUNT = "it has no count of examples"
@@ -60,8 +61,16 @@ class Note(StrEnum):
 
     NO_WEIGHTS = (
         "Nobody was judged: detection needs floating-point weights that all clients are sent, "
-        "which tree models, ciphertext and other serialised objects are not. No option changes "
-        "that."
+        "or XGBoost's trees under one of Flower's strategies for them. Ciphertext and other "
+        "serialised objects cannot be read, and no option changes that."
+    )
+    OTHER_TREES = (
+        "Nobody was judged: only XGBoost's gbtree models in JSON, with one number in each leaf, "
+        'can be read. If yours are such, have clients send booster.save_raw("json").'
+    )
+    FLAT_OBJECTIVE = (
+        "Copied trees cannot be found under this objective, since honest training can give the "
+        "very same tree again."
     )
     NOT_WEIGHTS = (
         "Nobody was judged: the replies do not build on the model that was sent. If they are "
@@ -89,6 +98,7 @@ class Note(StrEnum):
         "updates without that noise, and the privacy guarantee does not cover them."
     )
     SEVERAL_MODELS = "Contributions were not measured: the clients were sent different models."
+    UNREAD = "Contributions were not measured: the replies could not be read."
     CHURNING = (
         'Most clients are new in each round, which action="withhold" does not suit: a client needs '
         "several turns to earn the current model. Newcomers are sent that model whenever nobody "

@@ -20,6 +20,7 @@ from flwr_freerider.screening.access import Access
 from flwr_freerider.screening.aggregation import Aggregator, Result, aggregate, prepare
 from flwr_freerider.screening.announcer import Announcer
 from flwr_freerider.screening.codec import Tensors
+from flwr_freerider.screening.forests import Forests, has_weights, loadable
 from flwr_freerider.screening.forms import Forms
 from flwr_freerider.screening.judge import Judge
 from flwr_freerider.screening.measuring import Measuring
@@ -54,6 +55,7 @@ class Screen(Stateful):
     observer: Nested[Observer | None] = None
     _reader: Nested[Reader]
     _forms: Nested[Forms]
+    _forests: Nested[Forests]
     _members: Nested[Members]
     _measuring: Nested[Measuring]
 
@@ -67,6 +69,7 @@ class Screen(Stateful):
         self._outboxes = {"train": Outbox(), "evaluate": Outbox()}
         self._reader, self._forms = Reader(options.decode), Forms()
         self._judge = Judge(self.tracked, self.history, options.trusted)
+        self._forests = Forests(options, self.recorder)
         self._announcer = Announcer(self.recorder, options.on_event)
         self._members = Members(self.recorder)
         self.access = Access(options, self._announcer, self._members)
@@ -108,7 +111,7 @@ class Screen(Stateful):
         else:
             earlier = {request: SentModel(rung=sent.rung) for request, (_, sent) in swaps.items()}
             outbox.record(requests, [SentModel()] * len(requests), earlier)
-        return {request: swap for request, (swap, _) in swaps.items()}
+        return {request: loadable(swap, request.model) for request, (swap, _) in swaps.items()}
 
     def train(
         self, received: Sequence[Received], strategy: Aggregator[Result]
@@ -118,10 +121,13 @@ class Screen(Stateful):
         read = self._read(outbox.match(received), strategy)
         before = self._assessments(read)
 
-        is_readable = bool(self.options.decode) or are_weights(read)
-        judged = self._judge.judge(
-            self.recorder.round, read, outbox.models, are_weights=is_readable
-        )
+        scheme = None if has_weights(outbox.models) else strategy.boosting
+        if scheme:
+            judged = self._forests.examine(read, scheme, is_flowers=strategy.needs_like_replies)
+        else:
+            is_readable = bool(self.options.decode) or are_weights(read)
+            round = self.recorder.round
+            judged = self._judge.judge(round, read, outbox.models, are_weights=is_readable)
         self._take_findings(judged)
 
         suspects, compared = self._suspects(judged), {one.read for one in judged if one.update}
@@ -136,8 +142,10 @@ class Screen(Stateful):
             self.recorder.add_participation(decisions, has_result=bool(result))
             next_model = strategy.model_in(result) if result else {}
             holds = self.access.close(judged, decisions, next_model)
-            rungs = self.access.ladder.rungs
-            self._measuring.measure(outbox.models, rungs, self._connected, judged, decisions)
+            rungs, forests = self.access.ladder.rungs, self._forests if scheme else None
+            self._measuring.measure(
+                outbox.models, rungs, self._connected, judged, decisions, forests
+            )
             counts = self._close(decisions, judged, before, holds)
         return result, counts
 
@@ -182,6 +190,7 @@ class Screen(Stateful):
             recorder.bans.pop(node, None)
             recorder.heirs.discard(node)
             self.tracked.forget(node)
+            self._forests.judge.forget(node)
         pardon = Pardoned(recorder.round, node_id, recorder.names.get(node_id, ""), reason)
         recorder.pardons.append(pardon)
         self._announcer.tell(pardon)
@@ -200,6 +209,7 @@ class Screen(Stateful):
     def _welcome(self, connected: set[int]) -> None:
         for new, old in self._members.welcome(connected).items():
             self.tracked.hand_over(old, new)
+            self._forests.judge.hand_over(old, new)
             self.access.ladder.hand_over(old, new)
             if old in self.recorder.assessments:
                 self.recorder.assessments.setdefault(new, self.recorder.assessments[old])
@@ -236,11 +246,12 @@ class Screen(Stateful):
         return {one.read for one in judged if one.finding.flagged or one.read.node_id in convicted}
 
     def _decide(self, judged: list[Judged], suspects: set[Read]) -> list[Decision]:
-        """Unchanged replies would only hold the average back, unless there are no others."""
+        """Unchanged weights would only hold the average back, unless there are no others."""
         current = [one for one in judged if one.read.is_usable and not one.read.sent.rung]
         others = [one for one in current if one.read not in suspects]
         unchanged = {one.read for one in others if one.finding.unchanged}
-        unwanted = suspects | (unchanged if len(unchanged) < len(others) else set())
+        is_standstill = all(one.read in unchanged and one.update for one in others)
+        unwanted = suspects if is_standstill else suspects | unchanged
 
         def decided(one: Read) -> Decision:
             status: Status = "missing" if one.reply.error else "rejected" if one.fault else "kept"

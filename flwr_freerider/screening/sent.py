@@ -45,12 +45,13 @@ class SentModel:
     arrays: Weights = field(default_factory=dict)  # the readable ones
     weights: Weights = field(default_factory=dict)  # those of them that replies are compared with
     rung: Rung | None = None  # if it is an earlier model, for a node that is held back
+    tensors: Tensors = field(default_factory=dict)
 
     @classmethod
     def of(cls, tensors: Tensors, rung: Rung | None = None) -> "SentModel":
         arrays = readable(tensors)
         weights = {key: array for key, array in arrays.items() if norm_of(array) < LARGEST_NORM}
-        return cls(tuple(tensors), arrays, weights, rung)
+        return cls(tuple(tensors), arrays, weights, rung, tensors)
 
     @cached_property
     def matrices(self) -> list[str]:

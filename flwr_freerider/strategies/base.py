@@ -24,7 +24,12 @@ from flwr_freerider.screening.reasons import Note
 from flwr_freerider.screening.screen import Screen
 from flwr_freerider.screening.stages import Decision
 from flwr_freerider.storage import read_state, write_state
-from flwr_freerider.strategies.wrappers import is_flowers_own, privacy_around, strategies_within
+from flwr_freerider.strategies.wrappers import (
+    boosting_of,
+    is_flowers_own,
+    privacy_around,
+    strategies_within,
+)
 
 STATE_FORMAT = "guard state"
 
@@ -265,4 +270,7 @@ class Guard(Generic[Wrapped]):
             self.screen.recorder.note(Note.NOT_COVERED)
         if privacy and privacy.outside:
             self.screen.recorder.note(Note.WRONG_ORDER)
-        return Aggregator(phase, aggregate, model_in, self._aggregates_as_flower(phase), privacy)
+        is_flowers = self._aggregates_as_flower(phase)
+        return Aggregator(
+            phase, aggregate, model_in, is_flowers, privacy, boosting=boosting_of(self)
+        )

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from functools import cache
 
 from flwr_freerider.screening.privacy import Privacy
+from flwr_freerider.trees.growth import Scheme
 
 HOOKS = ("configure_train", "aggregate_train", "configure_fit", "aggregate_fit")
 CONTAINERS = (dict, list, tuple)
+SCHEMES: dict[str, Scheme] = {"FedXgbBagging": "bagging", "FedXgbCyclic": "cyclic"}
 
 
 def strategies_within(guard: object) -> list[object]:
@@ -37,6 +39,12 @@ def calling_strategies() -> Iterator[object]:
 def is_flowers_own(strategy: object, hook: str) -> bool:
     """Whether this hook is Flower's code, so that what it needs of a reply is known."""
     return str(getattr(getattr(strategy, hook, None), "__module__", "")).startswith("flwr.")
+
+
+def boosting_of(guard: object) -> Scheme | None:
+    """Which of Flower's strategies for XGBoost the guard holds. Both APIs name them alike."""
+    names = (kind.__name__ for one in strategies_within(guard) for kind in type(one).__mro__)
+    return next((SCHEMES[name] for name in names if name in SCHEMES), None)
 
 
 def privacy_around(guard: object) -> Privacy | None:

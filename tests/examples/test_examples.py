@@ -43,8 +43,12 @@ def check(name, log):
     """Check what the example's README promises."""
     rider = re.search(r"Partition 2 is node (\d+)", log)[1]
     assert re.findall(r"Node (\d+) is a free rider", log) == [rider], log
-    if name == "message-api":
-        assert float(re.search(r"Accuracy: ([\d.]+)", log)[1]) > 0.9
+    if name == "xgboost":
+        shuffler = re.search(r"Partition 4 is node (\d+)", log)[1]
+        paid = dict(re.findall(r"Node (\d+) is paid ([\d.]+)", log))
+        assert float(paid[rider]) + float(paid[shuffler]) < 50
+    if name != "legacy-api":
+        assert float(re.search(r"Accuracy: ([\d.]+)", log)[1]) >= 0.9
         assert f"Free riders: [{rider}]" in log
     else:
         assert float(re.search(r"round 8: ([\d.]+)", log)[1]) < 0.15
@@ -52,7 +56,7 @@ def check(name, log):
         assert (sampled[0], sampled[-1]) == ("5", "4")
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", [*EXAMPLES, "xgboost"])
 def test_an_example_learns_and_names_its_rider(name, monkeypatch, capsys, caplog):
     folder = ROOT / "examples" / name
     monkeypatch.syspath_prepend(folder)

@@ -1,16 +1,15 @@
 """The guards around Flower's strategies and users' own."""
 
-import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
+from flwr.app import Array, ArrayRecord, Message, RecordDict
 from flwr.client.mod import secaggplus_mod
 from flwr.server.strategy.aggregate import aggregate_krum
 from flwr.server.workflow import SecAggPlusWorkflow
-from flwr.serverapp.strategy import FedAvg, FedXgbBagging, Strategy
+from flwr.serverapp.strategy import FedAvg, Strategy
 
 from flwr_freerider import (
     FreeRiderError,
@@ -251,27 +250,6 @@ def test_under_secure_aggregation_the_model_goes_out_as_it_is_and_nobody_is_judg
     assert len(sent) == 12 and sent == given
     assert {(entry.status, entry.flagged) for entry in guard.report.entries()} == {("kept", False)}
     assert any("under secure aggregation" in note for note in guard.report.notes)
-
-
-def test_tree_models_are_aggregated_and_nobody_is_judged():
-    trees = {"gbtree_model_param": {"num_trees": "1", "num_parallel_tree": "1"}, "trees": [{}]}
-    trees |= {"iteration_indptr": [0, 1], "tree_info": [0]}
-    booster = json.dumps({"learner": {"gradient_booster": {"model": trees}}}).encode()
-
-    def boost(message, context, call_next):
-        arrays = ArrayRecord([np.frombuffer(booster, np.uint8)])
-        if context.node_config["partition-id"] == 0:
-            arrays["0"].data = arrays["0"].data[:-9]
-        metrics = MetricRecord({"num-examples": 5})
-        return Message(RecordDict({"arrays": arrays, "metrics": metrics}), reply_to=message)
-
-    guard = FreeRiderGuard(FedXgbBagging(fraction_evaluate=0))
-    grid = SimulationGrid(MESSAGE.app(mods=[boost]), 3, workers=0)
-    result = guard.start(grid, ArrayRecord([np.zeros(0, np.uint8)]), num_rounds=4)
-    forest = json.loads(result.arrays["0"].numpy().tobytes())
-    assert len(forest["learner"]["gradient_booster"]["model"]["trees"]) == 2 * 4
-    assert not guard.report.free_riders
-    assert any("tree models" in note for note in guard.report.notes)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Five clinics boost trees together, and two of them cheat."""
