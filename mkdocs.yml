@@ -1,7 +1,6 @@
 site_name: flwr-freerider
 site_description: Free-rider defence for Flower
 site_dir: build/site
-use_directory_urls: false  # so that the site also opens from a folder
 strict: true
 
 validation:
@@ -23,18 +22,24 @@ not_in_nav: |
 watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, flwr_freerider]
 
 theme:
-  name: readthedocs
-  highlightjs: false  # it would be fetched from another host, and Pygments does the job
-  navigation_depth: 2
+  name: material
+  font: false  # it would be fetched from another host
+  features: [content.code.copy, navigation.sections, navigation.footer, search.highlight]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default, primary: indigo}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: indigo}
 extra_css: [site.css]
+extra:
+  polyfills: [iframe-worker.js]  # without a file of this name, `offline` fetches one
 
 markdown_extensions:
-  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 
 plugins:
   - search
+  - offline
   - mkdocstrings:
       handlers:
         python:

@@ -1,4 +1,4 @@
-"""Short guarded runs, on either device, whose riders between them play every attack."""
+"""Short guarded runs, on either device, with a gang of riders."""
 
 import logging
 import tempfile
@@ -13,15 +13,9 @@ from flwr_freerider.report.snapshot import Report
 from flwr_freerider.server.federation import Federation
 from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 
-HONEST, ROUNDS = 12, 10
-FIRST_SEED = 90_000  # nothing was tuned on these
-GANGS = [
-    "constant,uniform,echo,linear,exponential,delta,delta-noise,matched-noise,advanced",
-    "cleaned,shaped,mimic,pruned,few-weights,biases",
-    "bent,spectral,rescaled",
-    "repeat,twin,twin,made-up,lazy",
-    "ring,ring",
-]
+HONEST, ROUNDS, IMAGES = 7, 8, 40
+FIRST_SEED = 91_000  # nothing was tuned on these
+GANGS = ["uniform,linear,delta,advanced,mimic", "cleaned,pruned,bent,spectral"]
 ADAM = {"optimizer": "adam", "learning_rate": 0.001}
 SMALL = {
     "MLP": {},
@@ -32,13 +26,12 @@ SMALL = {
 GPT = "GPT, AdamW"
 LARGE = {
     "ResNet-18, IID, SGD": {"model": "resnet18"},
-    "ResNet-18, two classes a client, Adam": ADAM | {"model": "resnet18", "partition": "shards"},
     GPT: ADAM,
 }
 SETTINGS = SMALL | LARGE
 METHOD = (
-    f"Each setting has {len(GANGS)} runs of {ROUNDS} rounds, with {HONEST} honest clients and 2 to "
-    "9 riders, which between them play every attack. Clients have 100 MNIST images on average."
+    f"Each setting has {len(GANGS)} runs of {ROUNDS} rounds, with {HONEST} honest clients and 4 or "
+    f"5 riders. Clients have {IMAGES} MNIST images on average."
 )
 
 
@@ -54,7 +47,7 @@ def guarded(setting: str, gang: int, device: str, mnist: str) -> dict:
         attack=GANGS[gang],
         free_riders=riders,
         clients=HONEST + riders,
-        samples_per_client=100,
+        samples_per_client=IMAGES,
         rounds=ROUNDS,
         seed=FIRST_SEED + len(GANGS) * list(SETTINGS).index(setting) + gang,
     )

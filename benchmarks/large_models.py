@@ -1,4 +1,4 @@
-"""The guard on ResNet-18 and a small GPT, under every attack."""
+"""The guard on ResNet-18 and a small GPT."""
 
 from collections import Counter
 from functools import partial
@@ -8,7 +8,6 @@ from statistics import mean
 from benchmarks import gpt
 from benchmarks.gangs import GANGS, LARGE, METHOD, guarded
 from benchmarks.runs import mnist_parser, run_all
-from flwr_freerider.attacks import ATTACKS
 from flwr_freerider.experiments.tables import Table, publish
 
 
@@ -29,7 +28,8 @@ def devices(runs: list[dict]) -> str:
 
 def endings_table(runs: list[dict], settings: list[str]) -> Table:
     columns = [[run for run in runs if run["job"][0] == setting] for setting in settings]
-    rows = [[role, *(endings(own, role) for own in columns)] for role in ["honest", *ATTACKS]]
+    roles = ["honest", *",".join(GANGS).split(",")]
+    rows = [[role, *(endings(own, role) for own in columns)] for role in roles]
     accuracies = (mean(run["accuracy"] for run in own) for own in columns)
     rows.append(["Test accuracy, %", *(f"{100 * accuracy:.1f}" for accuracy in accuracies)])
     rows.append(["Runs", *map(devices, columns)])

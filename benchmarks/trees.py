@@ -158,7 +158,8 @@ def cheating(scheme: str, task: str, split: str, cheat: str, seed: int, folder: 
     rider = seed // 8 % len(project.sites)
     shares, standings = shares_of(replace(project, habits={rider: CHEATS[cheat]}))
     share, standing = shares.pop(rider), standings.pop(rider)
-    return {"ratio": share / np.mean(shares), "standing": standing, "honest": standings}
+    ratio, *peers = np.array([share, *shares]) / np.mean(shares)
+    return {"ratio": ratio, "peers": peers, "standing": standing, "honest": standings}
 
 
 def work(part: str, *job, folder: str) -> dict:
@@ -194,11 +195,14 @@ def tables(results: list[dict], settings: list[tuple[str, str]]) -> list[Table]:
     cheats += ["Honest sites", "Working", "Unproven", "Convicted"]
     correlations = [[", ".join(one), *(pearson(s, *one) for s in SCHEMES)] for one in settings]
     correlations.append(["All", *map(pearson, SCHEMES)])
+    alike = {s: np.hstack([one["peers"] for one in of("cheats", s, "iid")]) for s in SCHEMES}
+    spreads = [[s, *np.quantile(own, [0.1, 0.9]).round(2)] for s, own in alike.items()]
     cheat_rows = [cheat_row(f"{c}, {s}", c, s) for c, s in product(CHEATS, SCHEMES)]
     return [
         Table("Honest federations", honest, list(map(honest_row, SCHEMES))),
         Table("Pearson with Shapley values from retraining", ["", *SCHEMES], correlations),
         Table("Cheats beside an honest share", cheats, [*cheat_rows, cheat_row("All")]),
+        Table("Like honest sites' shares, over their mean", ["", "10%", "90%"], spreads),
     ]
 
 
@@ -206,8 +210,8 @@ def main() -> None:
     parser = runs.parser(__doc__, "trees")
     parser.add_argument("--hospitals", required=True, help="folder of UCI Heart Disease's tables")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
-    parser.add_argument("--federations", type=int, default=170, help="honest, for each strategy")
-    parser.add_argument("--repeats", type=int, default=4, help="of the other settings")
+    parser.add_argument("--federations", type=int, default=160, help="honest, for each strategy")
+    parser.add_argument("--repeats", type=int, default=3, help="of the other settings")
     given = parser.parse_args()
     settings = [*product(TASKS, ("iid", "skewed")), ("classification", "hospitals")]
     jobs = [("honest", scheme) for scheme in SCHEMES for _ in range(given.federations)]

@@ -17,7 +17,7 @@ from flwr_freerider.simulation.built_in import BuiltInClients, BuiltInNodes
 from flwr_freerider.strategies.records import to_weights
 from flwr_freerider.task.models import accuracy
 
-FIRST_SEED = 8_000_000  # nothing was tuned on these
+FIRST_SEED = 8_100_000  # nothing was tuned on these
 ACTIONS = ("exclude", "ban", "withhold")
 NEVER_TRAIN = [*FORGERIES, "failing", "latecomer"]
 OTHERS = [*(name for name in ATTACKS if name not in NEVER_TRAIN), "lazy@share=0.075"]

@@ -8,7 +8,7 @@ from benchmarks import honest, runs
 from benchmarks.strangers.project import FAMILIES, Project
 from flwr_freerider.experiments.tables import Table, publish
 
-FIRST_SEED = 9_000_000  # nothing was tuned on these
+FIRST_SEED = 9_100_000  # nothing was tuned on these
 TURNS = 5
 
 

@@ -237,8 +237,9 @@ def _report(folder: Path, sites: list[str] | None) -> None:
 
     view = read_folder(folder)
     if sites:
+        names = view.file_names()
         for node in list(map(view.find, sites)):
-            write_record(view, node, path := folder / f"record-{node}.html")
+            write_record(view, node, path := folder / f"record-{names[node]}.html")
             print(printable(f"Wrote the record of {view.name(node)} to {path}"))
         return
     write_html(view, folder / "report.html")

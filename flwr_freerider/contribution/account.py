@@ -107,7 +107,8 @@ class Account:
             reason = f"{TRAINS} {UNSURE}" if standing == Standing.WORKING else UNSURE
         if self.is_harmful:
             reason = HARMS
-        return replace(assessment, standing=standing, reason=reason)
+        informed = replace(assessment, standing=standing, reason=reason)
+        return informed if reason == assessment.reason else informed.with_hint(assessment.hint)
 
     def _beyond(self, share: float) -> np.ndarray:
         return np.asarray(np.sqrt(self.gain) - np.sqrt(share * self.size * self.peers))

@@ -136,7 +136,12 @@ class Aligned:
     z: float
 
 
-Evidence = PValue | Strike | Abstain | Source | Work | Twin | Aligned
+@dataclass(frozen=True)
+class Detached:
+    """Its replies follow its own last one, and not the model that it is sent. It is no charge."""
+
+
+Evidence = PValue | Strike | Abstain | Source | Work | Twin | Aligned | Detached
 
 
 def excused(sign: Sign, excuse: Excuse) -> Abstain:

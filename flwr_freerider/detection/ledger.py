@@ -13,6 +13,7 @@ from flwr_freerider.detection.base import Finding
 from flwr_freerider.detection.evidence import (
     Abstain,
     Aligned,
+    Detached,
     Evidence,
     Idle,
     Noise,
@@ -22,6 +23,7 @@ from flwr_freerider.detection.evidence import (
     Work,
     excused,
 )
+from flwr_freerider.detection.hints import NEVER_LOADS, hint_for
 from flwr_freerider.detection.reasons import ROUNDS_CITED, SILENT_TURNS, Charge, Excuse, Sign
 from flwr_freerider.detection.standing import Assessment, Standing
 from flwr_freerider.detection.work_record import WorkRecord
@@ -50,6 +52,7 @@ class ClientRecord:
     idle: str = ""  # what was seen, if it had nothing new in its latest turn
     idle_turns: int = 0  # in a row
     never_contributed: bool = False
+    hint: str = ""  # the bug that its latest turn would fit
     work: WorkRecord = field(default_factory=WorkRecord)
 
     @property
@@ -116,6 +119,9 @@ class Ledger(Stateful):
         else:
             record.add_update(flagged=bool(flags))
 
+        seen = flags[0].reason if flags else idle.reason if idle else ""
+        record.hint = hint_for(seen) or NEVER_LOADS * (Detached() in evidence)
+
         scores = {"evidence": 1.0 if record.conviction else min(progress, 0.99)}
         if work := record.work.score:
             scores |= {"work": work.score, "work-error": work.error}
@@ -128,6 +134,9 @@ class Ledger(Stateful):
 
     def assess(self, record: ClientRecord, blind_spot: str, last_flag: str) -> Assessment:
         """The client's standing. `blind_spot` says why there is no evidence of work, if so."""
+        return self._standing(record, blind_spot, last_flag).with_hint(record.hint)
+
+    def _standing(self, record: ClientRecord, blind_spot: str, last_flag: str) -> Assessment:
         work = record.work.score
         if record.conviction:
             return Assessment(Standing.CONVICTED, record.conviction, work)

@@ -1,6 +1,6 @@
 """What is known of a client so far."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -57,7 +57,11 @@ class Assessment:
     work: WorkScore | None = None
     never_contributed: bool = False  # in so many turns that it is named, though only idle
     is_promising: bool = False  # its latest scored update showed work, whatever its standing
+    hint: str = ""  # the end of the reason, which names a bug to look for
 
     @property
     def is_free_rider(self) -> bool:
         return self.standing == Standing.CONVICTED or self.never_contributed
+
+    def with_hint(self, hint: str) -> "Assessment":
+        return replace(self, reason=f"{self.reason} {hint}", hint=hint) if hint else self

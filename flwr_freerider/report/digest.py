@@ -66,6 +66,10 @@ class Client:
         return self.outcome if self.outcome in MISTAKES else self.standing
 
     @property
+    def is_named(self) -> bool:
+        return self.outcome in ("wronged", "convicted", "silent")
+
+    @property
     def label(self) -> str:
         return MISTAKES.get(self.outcome, self.standing)
 
@@ -123,8 +127,14 @@ class Digest:
     def with_outcome(self, *outcomes: str) -> list[Client]:
         return [client for client in self.clients if client.outcome in outcomes]
 
-    def with_standing(self, *standings: str) -> list[Client]:
-        return [client for client in self.clients if client.standing in standings]
+    def worth_a_look(self) -> list[Client]:
+        """Among those that are neither named nor known to ride."""
+        unsettled = Standing.UNPROVEN, Standing.IDLE, Standing.UNJUDGED
+        return [
+            client
+            for client in self.with_outcome("unproven", "free")
+            if client.standing in unsettled or self._view.has_hint(client.node_id)
+        ]
 
     def by_share(self) -> list[Client]:
         def rank(client: Client) -> tuple[object, ...]:
@@ -158,8 +168,9 @@ class Digest:
             client.convicted_in = entry.round
         self.counts[event] += 1
         self.counts["excluded"] += entry.status == "excluded"
+        self.counts["unflagged"] += entry.status == "excluded" and not entry.flagged
         self.scores.update(entry.scores)
-        if entry.excuse:
+        if entry.excuse and not client.is_named:
             use = self.excuses.setdefault(entry.excuse, ExcuseUse(entry.excuse, entry.reason))
             use.replies += 1
             use.nodes[entry.node_id] = client

@@ -52,6 +52,7 @@ def write_html(view: RunView, path: Path) -> None:
         PAGE,
         view=view,
         has_riders=bool(view.attacks),
+        is_simulated=view.attacks is not None,
         digest=digest,
         blind_spots=blind_spots(view),
         measurements=measurements(digest),
@@ -78,6 +79,7 @@ def write_record(view: RunView, node_id: int, path: Path) -> None:
             config=view.config, run_name=view.run_name, date=view.date, finished=view.finished
         ),
         has_riders=bool(view.attacks),
+        is_simulated=view.attacks is not None,
         client=client,
         facts=facts(view, client),
         lines=[Line(entry.round, entry) for entry in entries],

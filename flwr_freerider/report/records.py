@@ -106,10 +106,13 @@ def records_json(view: RunView, digest: Digest) -> Markup:
         figures = map(line.score, ("work", "work-error", *scores))
         return [line.first, entry.round, *(words[text] for text in texts), *figures]
 
+    files = view.file_names(records)
     clients = [
         {
             "id": str(client.node_id),
             "name": printable(client.name),
+            "file": files[client.node_id],
+            "standing": words[client.standing],
             "badge": [words[client.tone], words[client.label]],
             "facts": [words[text] for text in facts(view, client).values()],
             "cut": records[client.node_id].is_cut,

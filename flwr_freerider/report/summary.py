@@ -22,6 +22,7 @@ HEADINGS = {
     "nothing": "Contributing nothing, but not accused",
     "unproven": "Showing no work, but not accused",
     "unjudged": "Not judged",
+    "hinted": "Not accused, but may have a bug",
     "undecided": "Neither accused nor shown to work",
     "working": "Shown to work",
 }
@@ -85,7 +86,9 @@ def _group(view: RunView, node: int) -> str:
     standing, part = view.standing(node), view.participation.get(node)
     if part and part.mostly_failed:
         return "failing"
-    return "nothing" if standing == Standing.IDLE or (part and not part.kept) else standing
+    if standing == Standing.IDLE or (part and not part.kept):
+        return "nothing"
+    return "hinted" if standing != Standing.UNPROVEN and view.has_hint(node) else standing
 
 
 def _clients(view: RunView, nodes: list[int], group: str) -> Iterator[str]:

@@ -1,11 +1,14 @@
 """One shape for a run folder and for a bare guard's report, which every view reads."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from flwr_freerider.detection import hints
 from flwr_freerider.detection.standing import Standing
 from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.report.snapshot import Report
+from flwr_freerider.text import file_names
 
 SIMULATED_RIDING = (
     "The riding was simulated: this run chose its riders, so it says nothing of any real site's "
@@ -27,6 +30,22 @@ class RunView(Report):
         """Format version 1 has no standings, and its verdicts were all convictions."""
         otherwise = Standing.CONVICTED if node_id in self.verdicts else Standing.UNDECIDED
         return self.standings.get(node_id, otherwise)
+
+    def file_names(self, others: Iterable[int] = ()) -> dict[int, str]:
+        """For each node's record: its name, with its id if it shares the name or has none."""
+        nodes = sorted({*self.nodes, *self.names, *others})
+        namesakes = Counter(map(self.names.get, nodes))
+        texts = {
+            node: name
+            if (name := self.names.get(node, "")) and namesakes[name] == 1
+            else f"{name} {node}".strip()
+            for node in nodes
+        }
+        files = file_names(list(texts.values()))
+        return {node: files[text] for node, text in texts.items()}
+
+    def has_hint(self, node: int) -> bool:
+        return hints.CHECK in self.reason(node)
 
     def reason(self, node_id: int) -> str:
         return self.verdicts.get(node_id) or self.reasons.get(node_id, "")

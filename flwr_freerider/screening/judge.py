@@ -25,11 +25,11 @@ class Judge:
     trusted: Collection[int]
 
     def judge(
-        self, round: int, replies: Sequence[Read], models: list[SentModel], *, are_weights: bool
+        self, round: int, replies: Sequence[Read], models: list[SentModel], doubt: Note | None
     ) -> list[Judged]:
-        """Give each reply a finding, or the reason why it has none."""
+        """Give each reply a finding, or the reason why it has none, such as a doubt about all."""
         layout = shared_layout(models or [reply.sent for reply in replies if reply.is_usable])
-        obstacles = _obstacles(replies, layout, are_weights)
+        obstacles = _obstacles(replies, layout, doubt)
         updates = self._updates([reply for reply in replies if reply not in obstacles], layout)
         judged = self._inspect(round, updates) if updates else {}
         return [judged.get(reply) or Judged(reply, unjudged=obstacles[reply]) for reply in replies]
@@ -84,7 +84,7 @@ class Judge:
 
 
 def _obstacles(
-    replies: Sequence[Read], layout: Layout, are_weights: bool
+    replies: Sequence[Read], layout: Layout, doubt: Note | None
 ) -> dict[Read, Remark | Note]:
     """The replies that cannot be judged, each with the reason."""
     obstacles: dict[Read, Remark | Note] = {}
@@ -95,8 +95,8 @@ def _obstacles(
             obstacles[reply] = Note.UNMATCHED
         elif not layout:
             obstacles[reply] = Note.NO_WEIGHTS
-        elif not are_weights:
-            obstacles[reply] = Note.NOT_WEIGHTS
+        elif doubt:
+            obstacles[reply] = doubt
     readable = [reply for reply in replies if reply not in obstacles]
     fitting, senders = comparable(readable, layout), set[int]()
     for reply in sorted(readable, key=lambda reply: reply.is_late):

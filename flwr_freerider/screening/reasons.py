@@ -76,6 +76,10 @@ class Note(StrEnum):
         "Nobody was judged: the replies do not build on the model that was sent. If they are "
         "changes or gradients, set decode=from_changes or decode=from_gradients(learning_rate)."
     )
+    DWARFED = (
+        "Nobody was judged in a round whose replies held little of the model that was sent. That "
+        "is usual at the start, if the first updates dwarf a small model."
+    )
     UNCOMPARABLE = (
         "Replies were not judged: what they train has no counterpart in the model that was sent. "
         "If clients send a code or a part of their weights, say how to read it with decode=."

@@ -8,11 +8,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from flwr_freerider.screening.reasons import Note
 from flwr_freerider.screening.sent import sample
 from flwr_freerider.screening.stages import Read, is_quorum
+from flwr_freerider.state import Saved, Stateful
 
 
-def are_weights(replies: Sequence[Read]) -> bool:
+class ReplyKind(Stateful):
+    _doubted_before: Saved[bool] = False  # in the last round
+
+    def doubt(self, replies: Sequence[Read]) -> Note | None:
+        """Why they cannot be judged as weights, if so.
+
+        Large first updates hide a small model for one round. Changes and gradients never hold it.
+        """
+        was_doubted, self._doubted_before = self._doubted_before, not _are_weights(replies)
+        if not self._doubted_before:
+            return None
+        return Note.NOT_WEIGHTS if was_doubted else Note.DWARFED
+
+
+def _are_weights(replies: Sequence[Read]) -> bool:
     """Whether more than a stray few hold the sent model, among those of which that can be told."""
     votes = Counter[bool | None]()
     for reply in (reply for reply in replies if reply.is_usable):

@@ -30,7 +30,7 @@ from flwr_freerider.screening.outbox import Outbox
 from flwr_freerider.screening.reading import Reader, check_counts
 from flwr_freerider.screening.reasons import ONLY_ERRORS, PARDONED, LostRound, Note, Problem
 from flwr_freerider.screening.recorder import Recorder
-from flwr_freerider.screening.reply_kind import are_weights
+from flwr_freerider.screening.reply_kind import ReplyKind
 from flwr_freerider.screening.sent import Request, SentModel, Swap
 from flwr_freerider.screening.stages import Decision, Judged, Matched, Read, Received, kept
 from flwr_freerider.state import Nested, Stateful
@@ -54,6 +54,7 @@ class Screen(Stateful):
     access: Nested[Access]
     observer: Nested[Observer | None] = None
     _reader: Nested[Reader]
+    _reply_kind: Nested[ReplyKind]
     _forms: Nested[Forms]
     _forests: Nested[Forests]
     _members: Nested[Members]
@@ -68,6 +69,7 @@ class Screen(Stateful):
         self.history = History(secret)
         self._outboxes = {"train": Outbox(), "evaluate": Outbox()}
         self._reader, self._forms = Reader(options.decode), Forms()
+        self._reply_kind = ReplyKind()
         self._judge = Judge(self.tracked, self.history, options.trusted)
         self._forests = Forests(options, self.recorder)
         self._announcer = Announcer(self.recorder, options.on_event)
@@ -125,9 +127,8 @@ class Screen(Stateful):
         if scheme:
             judged = self._forests.examine(read, scheme, is_flowers=strategy.needs_like_replies)
         else:
-            is_readable = bool(self.options.decode) or are_weights(read)
-            round = self.recorder.round
-            judged = self._judge.judge(round, read, outbox.models, are_weights=is_readable)
+            doubt = None if self.options.decode else self._reply_kind.doubt(read)
+            judged = self._judge.judge(self.recorder.round, read, outbox.models, doubt)
         self._take_findings(judged)
 
         suspects, compared = self._suspects(judged), {one.read for one in judged if one.update}

@@ -16,7 +16,7 @@ from flwr_freerider.trees.forest import Forest
 from flwr_freerider.trees.tree import Tree
 
 KEY = "coordinates"
-RIDGE = 0.05  # the loss is convex along trees, so the server may go far
+RIDGE = 0.1  # more would pay for guessed labels, and less would pay equal sites less evenly
 
 
 @dataclass(frozen=True)

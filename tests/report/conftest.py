@@ -1,24 +1,6 @@
-import os
-import shutil
-
 import pytest
 
 from flwr_freerider.report.html import write_html
-from tests.report.chromium import Chromium
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("the page is tested in Chromium, and there is no `chromium` on PATH")
-    browser = Chromium(program, tmp_path_factory.mktemp("profile"))
-    try:
-        browser.open_tab()
-        yield browser
-    finally:
-        browser.close()
 
 
 @pytest.fixture

@@ -69,6 +69,11 @@ def test_the_last_of_a_thousand_clients_is_found_by_name_or_id(show):
     find(page, "client-99")
     assert page.text("#found") == "11 found"
     assert page.each("#matches bdi")[0] == "client-99"
+    for number in ("42", "5", "007"):
+        find(page, number)
+        assert page.each("#matches bdi")[0] == f"client-{int(number)}"
+    find(page, "convicted")
+    assert set(page.each("#matches .badge")) == {"convicted", "falsely accused"}
     find(page, "nobody")
     assert (page.text("#found"), page.each("#matches li")) == ("0 found", [])
     find(page, str(node(999)))
@@ -139,7 +144,10 @@ def test_a_record_is_saved_alone_by_its_button_or_by_a_call(show, tmp_path, site
     page.click("#save")
     page.wait_for("Page.downloadProgress", state="completed")
     view.write_record(view.names[site], tmp_path / "called.html")
-    for path in (tmp_path / f"record-{site}.html", tmp_path / "called.html"):
+    for path in (
+        tmp_path / f"record-{view.names[site].replace(' ', '-')}.html",
+        tmp_path / "called.html",
+    ):
         source = path.read_text("utf-8")
         for other in view.names.keys() - {site}:
             assert str(other) not in source and view.names[other] not in source
@@ -163,7 +171,8 @@ def test_the_command_writes_the_records_of_the_sites_that_it_is_given(tmp_path, 
     assert "'nobody'" in capsys.readouterr().err and not list(tmp_path.glob("*.html"))
     assert main(["report", folder, "--site", "client-1", "--site", str(node(2))]) == 0
     assert len(list(tmp_path.glob("*.html"))) == 2
-    record = (tmp_path / f"record-{node(1)}.html").read_text("utf-8")
+    record = (tmp_path / "record-client-1.html").read_text("utf-8")
+    assert "simulated run" in record
     assert "Client 1 sent noise." in record and f"run <bdi>{tmp_path.name}<" in record
 
 
@@ -197,3 +206,13 @@ def test_the_shares_are_drawn_to_scale_and_a_record_has_its_own(show):
     page.wait_until_shown("#record")
     assert page.text("#record-share") == "Share of the contribution: 25.0% (20.0% to 30.0%)"
     assert page.text("#record-part").startswith("1,200 examples claimed, 50% of the weight")
+
+
+def test_the_top_accounts_for_what_was_left_out_and_no_convict_is_excused(show):
+    entries = [
+        Entry(1, 7, "train", "excluded", True, True, standing="convicted"),
+        Entry(2, 7, "train", "excluded", False, True, "it slept", excuse="pause"),
+    ]
+    page = show(view_of(*entries, verdicts={7: "It rode."}, standings={7: Standing.CONVICTED}))
+    assert "Of those left out, 1 had no flag" in page.text("#gist")
+    assert page.each("#excuses") == [] and page.each("header a[href='#ledger']")

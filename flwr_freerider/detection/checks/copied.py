@@ -1,11 +1,12 @@
 """Is the reply a copy: of one number, of the client's own earlier update, or of a peer's?"""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from flwr_freerider.detection.checks.base import BuiltInCheck, Found, recall
-from flwr_freerider.detection.evidence import Abstain, Idle, Source, Strike, Twin, excused
+from flwr_freerider.detection.evidence import Abstain, Detached, Idle, Source, Strike, Twin, excused
 from flwr_freerider.detection.geometry import norm, rows_of, unit
 from flwr_freerider.detection.reasons import BlindSpot, Excuse, Sign
 from flwr_freerider.detection.round import SKETCH, Round, sketched
@@ -17,6 +18,7 @@ SAME_DIRECTION = 1e-3  # as a distance
 REPEATED, TURNING = 100, 3
 TWINS_WITHIN, OTHERS_APART = 0.02, 20  # a distance, and how many times as far others must be
 NEIGHBOURS = 4
+DETACHED_TURNS, FAR = 3, 2.5  # in a row, with an update so many times the usual size
 
 
 @dataclass
@@ -26,6 +28,7 @@ class OwnUpdates:
     updates: np.ndarray = field(default_factory=lambda: np.empty((0, SKETCH), np.float32))
     models: np.ndarray = field(default_factory=lambda: np.empty((0, SKETCH), np.float16))
     reply: np.ndarray = field(default_factory=lambda: np.zeros(SKETCH, np.float32))
+    detached: int = 0  # turns in a row
 
 
 class Copied(BuiltInCheck):
@@ -72,6 +75,7 @@ def own_updates(round: Round, clients: list[OwnUpdates]) -> Found:
         if not repeated[row]:
             earlier.updates = _extended(earlier.updates, round.sketch[row])
             earlier.models = _extended(earlier.models, models[row])
+    yield from _detached(round, clients, deep & (gaps < 0.6 * round.norm))
     peers_turn = round.are_enough(deep & (stiffness < TURNING))
     # Where the model moves along a client's own update, that update need not turn.
     sources = round.received(Source)
@@ -85,6 +89,19 @@ def own_updates(round: Round, clients: list[OwnUpdates]) -> Found:
     if 2 * same_reply.sum() < deep.sum():
         for row in rows_of(same_reply & (round.relative_norm > 0.1)):
             yield row, Idle(Sign.SAME_REPLY, Excuse.SAME_ANSWER)
+
+
+def _detached(round: Round, clients: list[OwnUpdates], stays: np.ndarray) -> Found:
+    """A client that trains only its own network stays near its last reply, and far from the model.
+
+    Under skewed data an honest reply stays too, but is no further from the model than its peers'.
+    """
+    model = math.hypot(*(float(norm(layer.sent[0])) for layer in round.layers))
+    is_far = (round.relative_norm > FAR) | (round.norm > model)
+    for row, client in enumerate(clients):
+        client.detached = client.detached + 1 if stays[row] and is_far[row] else 0
+        if client.detached >= DETACHED_TURNS:
+            yield row, Detached()
 
 
 def twins(round: Round) -> Found:

@@ -73,7 +73,8 @@ model or a client's evidence. Caught means named or unproven.</p>
 {% if digest.excuses %}
 <section id="excuses">
 <h2>Excuses</h2>
-<p>These replies looked like riding, but an honest habit explains them.</p>
+<p>These replies looked like riding, but an honest habit could explain them. A named client's are
+in its own record.</p>
 {% call(use) long_table(digest.excuses.values()|list, ["Excuse", "Replies", "Why, and who"]) %}
 <th>{{ use.name }}</th><td>{{ use.replies|counted("reply", "replies") }}</td>
 <td>{{ use.reason|truncate(500)|sentence }}

@@ -65,6 +65,10 @@ only watched: flagged replies still went into the model.
 left {{ "{:,}".format(digest.counts.excluded) }} out of the model.
 {% endif %}
 {% endif %}
+{% if digest.counts.unflagged %}
+Of those left out, {{ "{:,}".format(digest.counts.unflagged) }} had no flag: they held nothing new,
+or came from a client that was already convicted.
+{% endif %}
 {% if accused and settings.get("action") == "ban" %}
 Convicted clients were sent no more models.
 {% endif %}
@@ -133,12 +137,13 @@ of {{ "that one" if view.drill|length - played|length == 1 else "those" }}.
 </div>
 <div id="finder" role="search" hidden>
 <label>Find a client
-<input id="query" type="search" placeholder="Name or node id" autocomplete="off"></label>
+<input id="query" type="search" placeholder="Name, number or standing" autocomplete="off"></label>
 <span id="found" class="aside" role="status"></span>
 <ul id="matches"></ul>
 </div>
 <noscript><p class="aside">Finding a client, and each client's own record, need JavaScript.</p>
 </noscript>
+<p><a href="#ledger">{{ "Download" if download else "Get" }} the ledger</a> of every reply.</p>
 {% endif %}
 </header>
 
@@ -156,8 +161,7 @@ of {{ "that one" if view.drill|length - played|length == 1 else "those" }}.
 </section>
 {% endif %}
 
-{% set doubtful = digest.with_standing("unproven", "idle", "unjudged")
-  |selectattr("outcome", "in", ["unproven", "free"])|list %}
+{% set doubtful = digest.worth_a_look() %}
 {% if doubtful %}
 <section id="doubtful">
 <h2>Not accused, but worth a look</h2>

@@ -9,7 +9,7 @@ RECORD_MACRO = """
 <button id="print" class="button">Print this record</button></nav>
 {% endif %}
 <p id="record-run" class="aside">Free-rider record {{ run_and_date() }}
-{{- " · unfinished" if not view.finished }}</p>
+{{- " · simulated run" if is_simulated }}{{ " · unfinished" if not view.finished }}</p>
 <h1><bdi id="record-name" tabindex="-1">{{ client.name if client }}</bdi></h1>
 {% if has_riders %}<p class="notice">{{ SIMULATED_RIDING }}</p>{% endif %}
 <p class="aside"{{ " hidden" if view.config.get("audit") }}>Node
@@ -34,7 +34,7 @@ of it in the ledger.</p>
 <tr><th>Round {{ entry.round }}</th><td>{{ line.fate }}</td>
 <td>{% if entry.standing_after %}
 <b class="badge {{ entry.standing_after }}">{{ entry.standing_after }}</b>{% endif %}</td>
-<td>{% if work is number %}{{ "{:z.2f}".format(work) }}
+<td>{% if work is number %}<span class="unit">work score </span>{{ "{:z.2f}".format(work) }}
 {{- " ± {:.2f}".format(error) if error is number }}{% endif %}</td>
 <td>{{ line.seen }}{% if entry.excuse %} <b class="excuse">Excuse: {{ entry.excuse }}</b>{% endif %}
 <small>{% for name in measurements if name in entry.scores %}
@@ -48,7 +48,7 @@ of it in the ledger.</p>
 <dt>free riding</dt><dd>Taking the shared model without training it.</dd>
 <dt>update</dt><dd>The change that a client makes to the model that it is sent.</dd>
 <dt>flagged</dt><dd>One update looked suspect. A conviction takes several rounds.</dd>
-<dt>excuse</dt><dd>An honest habit explains what was seen, so it was not held against it.</dd>
+<dt>excuse</dt><dd>An honest habit could explain what was seen, so it was not held against it.</dd>
 <dt>work score</dt><dd>How clearly the updates show training, up to 1. Without training it stays
 near 0. The figure after ± is its standard error.</dd>
 {% for standing, meaning in glossary.STANDINGS.items() %}

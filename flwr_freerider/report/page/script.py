@@ -6,7 +6,7 @@ const MOST_MATCHES = 12;
 const byId = id => document.getElementById(id);
 const {words, scores, clients} = JSON.parse(byId("records").textContent);
 const title = document.title;
-let opener = null;
+let opener = null, fileName = "";
 
 function make(tag, className, ...children) {
   const element = document.createElement(tag);
@@ -24,12 +24,19 @@ const PLAIN = {ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d",
 const folded = text => text.normalize("NFKD").toLowerCase()
   .replace(/[\\p{M}\\p{P}\\s]/gu, "").replace(/./gu, letter => PLAIN[letter] ?? letter);
 
+// An exact name comes first, then a name with exactly that number, and a part of a node id last.
 function matches() {
   const query = folded(byId("query").value), id = query.replace(/^node(?=\\d)/, "");
-  const name = client => client.folded ??= folded(client.name);
-  const isExact = client => name(client) === query || client.id === id;
-  const found = clients.filter(client => name(client).includes(query) || client.id.includes(id));
-  return query ? found.sort((a, b) => isExact(b) - isExact(a)) : [];
+  const number = text => text.replace(/^0+(?=\\d)/, "");
+  const ways = [
+    client => client.folded === query || client.id === id,
+    client => client.name.match(/\\d+/g)?.map(number).includes(number(id)),
+    client => [client.standing, client.badge[1]].some(at => folded(words[at]) === query),
+    client => client.folded.includes(query),
+    client => client.id.includes(id),
+  ];
+  clients.forEach(client => client.folded ??= folded(client.name));
+  return query ? [...new Set(ways.flatMap(way => clients.filter(way)))] : [];
 }
 
 function search() {
@@ -45,16 +52,18 @@ function search() {
 
 function line([first, last, fate, standing, reason, excuse, work, error, ...figures]) {
   const measured = figures.flatMap((value, at) => value === null ? [] : `${scores[at]} ${value}`);
+  const score = fixed(work) + (error === null ? "" : " ± " + fixed(error));
   const excused = words[excuse] ? [" ", make("b", "excuse", "Excuse: " + words[excuse])] : [];
   return make("tr", "",
     make("th", "", first === last ? `Round ${last}` : `Rounds ${first}–${last}`),
     make("td", "", words[fate]),
     make("td", "", badge(words[standing])),
-    make("td", "", work === null ? "" : fixed(work) + (error === null ? "" : " ± " + fixed(error))),
+    make("td", "", ...work === null ? [] : [make("span", "unit", "work score "), score]),
     make("td", "", words[reason], ...excused, make("small", "", measured.join(", "))));
 }
 
 function fill(client) {
+  fileName = client.file;
   byId("record-name").textContent = client.name;
   byId("record-id").textContent = client.id;
   byId("record").className = words[client.badge[0]];
@@ -74,7 +83,7 @@ function save() {
   const file = new Blob(["<!doctype html>", page.outerHTML], {type: "text/html"});
   const link = make("a");
   link.href = URL.createObjectURL(file);
-  link.download = `record-${byId("record-id").textContent}.html`;
+  link.download = `record-${fileName}.html`;
   link.click();
 }
 

@@ -35,7 +35,7 @@ aria-hidden="true"><rect width="{{ (scale * share.share)|round }}" height="10"/>
 {% if share.low is not none %}
 <path d="M{{ (scale * share.low)|round }} 2v6-3H{{ (scale * share.high)|round }}v3-6"/>
 {% endif %}</svg>
-{{ share }}
+<span class="unit">share</span> {{ share }}
 {% if share.harmful %}
 <small>Its updates raise the loss, as wrong labels or other cases would.</small>
 {% endif %}

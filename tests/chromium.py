@@ -83,7 +83,7 @@ class Chromium:
         self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
 
     def wait_until_shown(self, selector: str) -> None:
-        shown = f"document.querySelector({json.dumps(selector)}).checkVisibility()"
+        shown = f"document.querySelector({json.dumps(selector)})?.checkVisibility()"
         script = f"new Promise(done => setInterval(() => {shown} && done(), 5))"
         self.call("Runtime.evaluate", expression=script, awaitPromise=True)
 
