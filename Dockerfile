@@ -13,8 +13,8 @@ ENV PATH=/venv/bin:$PATH
 
 # Only what a deployment imports. Ray, torchvision and flwr-datasets serve simulations.
 RUN python3 -m venv /venv && pip install --no-cache-dir \
-    "flwr>=1.42,<1.43" beautifulsoup4 jinja2 lazy-loader natsort numpy openpyxl pandas pillow \
-    pyarrow pydantic rich safetensors scikit-learn tenacity threadpoolctl
+    "flwr>=1.42,<1.43" beautifulsoup4 filelock jinja2 lazy-loader natsort numpy openpyxl pandas \
+    pillow pyarrow pydantic rich safetensors scikit-learn tenacity threadpoolctl
 
 # uv, which comes with Flower, finds PyTorch's CPU build: pip's choice brings gigabytes of CUDA.
 # Each message starts a new Python on a read-only file system, so the bytecode is compiled here.

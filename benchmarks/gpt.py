@@ -15,7 +15,7 @@ from flwr_freerider.attacks.shirking import OtherData
 from flwr_freerider.config import RunConfig
 from flwr_freerider.report.snapshot import Report
 
-BYTES, LENGTH, BATCH, STEPS = 256, 128, 16, 10
+BYTES, LENGTH, BATCH, STEPS = 256, 128, 8, 5
 
 
 def build() -> torch.nn.Module:

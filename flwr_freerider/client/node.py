@@ -27,6 +27,10 @@ from flwr_freerider.task.samples import Dataset, Samples
 PREVIOUS_MODEL = "moon-previous-model"
 
 
+class BrokenAttackError(FreeRiderError):
+    """A simulation of that attack would mean nothing."""
+
+
 @dataclass(frozen=True)
 class Node:
     config: RunConfig
@@ -45,7 +49,7 @@ class Node:
         except FeignedError:
             raise
         except Exception as error:
-            raise FreeRiderError(
+            raise BrokenAttackError(
                 f"the attack {self.attack} failed with {type(error).__name__}: {error}"
             ) from error
         if weights is None:

@@ -1,7 +1,7 @@
 """One shape for a run folder and for a bare guard's report, which every view reads."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flwr_freerider.detection import hints
@@ -33,14 +33,9 @@ class RunView(Report):
 
     def file_names(self, others: Iterable[int] = ()) -> dict[int, str]:
         """For each node's record: its name, with its id if it shares the name or has none."""
-        nodes = sorted({*self.nodes, *self.names, *others})
-        namesakes = Counter(map(self.names.get, nodes))
-        texts = {
-            node: name
-            if (name := self.names.get(node, "")) and namesakes[name] == 1
-            else f"{name} {node}".strip()
-            for node in nodes
-        }
+        names = {node: self.names.get(node, "") for node in {*self.nodes, *self.names, *others}}
+        uses = Counter(names.values())
+        texts = {n: one if one and uses[one] == 1 else f"{one} {n}" for n, one in names.items()}
         files = file_names(list(texts.values()))
         return {node: files[text] for node, text in texts.items()}
 

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from flwr.app import RecordDict
 
-from flwr_freerider.client.node import Node, Stack, Turn, answer
+from flwr_freerider.client.node import BrokenAttackError, Node, Stack, Turn, answer
 from flwr_freerider.client.trainers import training_for
 from flwr_freerider.config import RunConfig
+from flwr_freerider.errors import FreeRiderError
 from flwr_freerider.screening.announcer import MOST_LINES
 from flwr_freerider.screening.codec import readable, serialised
 from flwr_freerider.screening.sent import Request
@@ -36,6 +37,7 @@ class Answer:
     stacks: list[Stack] = field(default_factory=list)
     states: dict[int, RecordDict] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
+    fatal: str = ""  # why the run must stop
 
 
 class BuiltInClients(Clients[Call, Answer]):
@@ -72,6 +74,8 @@ class BuiltInClients(Clients[Call, Answer]):
         torch.set_num_threads(1)  # sums then round alike, in a worker or in this process
         try:
             stacks, errors = answer(turns, self.train)
+        except BrokenAttackError as error:
+            return [Answer(fatal=str(error))]
         except Exception as error:
             if len(calls) == 1:
                 return [self.failed(calls[0], error)]
@@ -140,6 +144,8 @@ class BuiltInNodes(Pool[Call, Answer]):
         calls = [(node, own, self._states.get(node)) for node, own in orders.items()]
         stacks, errors = [], dict[int, str]()
         for one in self.run(calls, timeout):
+            if one.fatal:
+                raise FreeRiderError(one.fatal)
             stacks += one.stacks
             errors |= one.errors
             self._states |= one.states

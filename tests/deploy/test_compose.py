@@ -96,6 +96,6 @@ def test_the_image_installs_the_versions_that_the_project_declares() -> None:
     installed = {r.name: r.specifier for r in map(Requirement, shlex.split(listed))}
     assert installed["flwr"] == declared["flwr"]
     assert installed.keys() <= declared.keys()
-    only_simulated = {"flwr-datasets", "matplotlib", "psutil", "ray", "torchvision"}
+    only_simulated = {"cloudpickle", "flwr-datasets", "matplotlib", "psutil", "ray", "torchvision"}
     installed_anyway = {"joblib", "markupsafe", "scipy", "torch"}
     assert declared.keys() - installed.keys() <= only_simulated | installed_anyway

@@ -20,7 +20,9 @@ def test_the_search_answers_and_nothing_comes_from_another_host(browser, site):
     assert browser.each(".md-search__input", "e.getBoundingClientRect().bottom < 100") == [True]
     browser.click(".md-search__input")
     browser.call("Input.insertText", text="pardon")
-    browser.press("Tab")  # the search reads its box after a key
+    # The search reads its box when a key is let go, once it has loaded its index.
+    box = "document.querySelector('.md-search__input')"
+    browser.evaluate(f"setInterval(() => {box}.dispatchEvent(new Event('keyup')), 50)")
     browser.wait_until_shown(".md-search-result__link")
     assert "pardon" in browser.text(".md-search-result__link").lower()
     addresses = [sent["request"]["url"] for sent in browser.seen("Network.requestWillBeSent")]

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import tomllib
 from pathlib import Path
@@ -14,23 +13,13 @@ from flwr.app import Context, RecordDict
 
 from flwr_freerider import SimulationGrid
 from flwr_freerider.cli import main
+from tests.docs.pages import blocks, command, flwr_run_settings
 from tests.flower_run import ROOT, flwr_run
 
 RIDER, CONSORTIUM = (
     (ROOT / "docs" / "tutorials" / name).read_text("utf-8")
     for name in ("first-rider.md", "consortium.md")
 )
-
-
-def blocks(page, language):
-    return list(re.finditer(rf"^```(?:{language})\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
-
-
-def command(page, *start):
-    """The words of each shell command on the page that starts with these."""
-    text = "".join(block[1] for block in blocks(page, "sh")).replace("\\\n", "")
-    commands = map(shlex.split, text.splitlines())
-    return [words for words in commands if tuple(words[: len(start)]) == start]
 
 
 @pytest.fixture
@@ -48,10 +37,7 @@ def edited_app(tmp_path):
 
 
 def run_settings(folder):
-    """The number of nodes and the run's configuration, from the page's `flwr run`."""
-    (words,) = command(RIDER, "flwr", "run")
-    config = tomllib.loads(words[words.index("--run-config") + 1].replace("$PWD", str(folder)))
-    return int(re.search(r"num-supernodes=(\d+)", " ".join(words))[1]), config
+    return flwr_run_settings(RIDER.replace("$PWD", str(folder)))
 
 
 def check_named(output, folder):

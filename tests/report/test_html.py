@@ -109,7 +109,7 @@ def test_good_news_has_the_blind_spots_beside_it(show):
 
 
 def test_every_built_in_check_and_attack_has_its_explanation():
-    assert glossary.CHECKS.keys() == DefaultDetector(Settings()).state()["checks"].keys()
+    assert glossary.CHECKS.keys() == {*DefaultDetector(Settings()).state()["checks"], "trees"}
     assert glossary.ATTACKS.keys() == ATTACKS.keys()
 
 

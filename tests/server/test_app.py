@@ -11,14 +11,16 @@ from flwr_freerider.config import RunConfig
 from flwr_freerider.server import app as server
 from flwr_freerider.simulation.run import simulate
 from tests.deploy.stack import copy_as_in_image
+from tests.docs.pages import README, flwr_run_settings
 from tests.flower_run import flwr_run
 
 
 def test_flwr_run_and_our_engine_reach_the_same_verdicts_and_model(tmp_path):
-    options = {"algorithm": "moon", "free-riders": 2, "attack": "delta,linear", "rounds": 4}
-    flwr_run(copy_as_in_image(tmp_path / "app"), 5, options | {"out": str(tmp_path / "flower")})
+    nodes, options = flwr_run_settings(README)
+    options |= {"algorithm": "moon"}  # whose clients keep a state between rounds
+    flwr_run(copy_as_in_image(tmp_path / "app"), nodes, options | {"out": str(tmp_path / "flower")})
     ours, _ = simulate(
-        RunConfig.parse(options | {"clients": 5, "out": str(tmp_path / "ours")}), workers=0
+        RunConfig.parse(options | {"clients": nodes, "out": str(tmp_path / "ours")}), workers=0
     )
 
     summary = json.loads((tmp_path / "flower" / "summary.json").read_text())

@@ -75,5 +75,5 @@ def test_stacked_clients_get_and_send_no_message(monkeypatch):
 
 
 def test_a_client_cannot_write_to_the_servers_model():
-    with pytest.raises(FreeRiderError, match=r"every client failed in round 1.*read-only"):
+    with pytest.raises(FreeRiderError, match=r"Vandal failed.*read-only"):
         federate(attack=f"{__name__}:Vandal")

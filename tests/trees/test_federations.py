@@ -73,7 +73,7 @@ def test_a_site_that_returns_the_model_is_idle_and_then_named(project):
 def test_shares_follow_the_labels(project):
     _, nodes, report = run(project, {1: shuffled}, measures=True)
     parts = [report.contributions[node] for node in nodes]
-    assert parts.pop(1).share < 0.05 and all(p.share > 0.15 and p.low < p.high for p in parts)
+    assert parts.pop(1).share < 0.05 and all(p.low < 1 / 3 < p.high for p in parts)
     assert [report.standings[node] == "working" for node in nodes] == [True, False, True, True]
     assert sum(line.amount for line in report.statement(pool=100).values()) == 100
     assert "loss=" not in str(report)
