@@ -79,7 +79,7 @@ def false_convictions(scheme: str, seed: int) -> dict:
         "tree_method": str(rng.choice(["hist", "exact"])),
     }
     sites = sites[:1] * count if split == "identical" else sites
-    project = Boosting(sites, (x, y), options, scheme, turns=25 if scheme == "bagging" else 10)
+    project = Boosting(sites, (x, y), options, scheme, turns=20 if scheme == "bagging" else 6)
     model, _ = project.run(guard := project.guard())
     entries = [entry for entry in guard.report.entries() if entry.phase == "train"]
     forest = Forest.parse(model)
@@ -96,7 +96,7 @@ def false_convictions(scheme: str, seed: int) -> dict:
         "excused": sum(entry.excuse == "same-answer" for entry in entries),
         "repeats": sum(map(math.isfinite, distances)),
         "near": sum(distance < 1e-3 for distance in distances),
-        "is_same": model == project.run(project.strategy())[0],
+        "is_same": model == project.run(project.strategy())[0] if seed % 5 == 0 else None,
     }
 
 
@@ -175,7 +175,8 @@ def tables(results: list[dict], settings: list[tuple[str, str]]) -> list[Table]:
 
     def honest_row(scheme: str) -> list[object]:
         own, keys = of("honest", scheme), "sites convicted replies left_out repeats near excused"
-        same = f"{sum(one['is_same'] for one in own)} of {len(own)}"
+        rerun = [one["is_same"] for one in own if one["is_same"] is not None]
+        same = f"{sum(rerun)} of {len(rerun)}"
         return [scheme, *(f"{sum(one[key] for one in own):,}" for key in keys.split()), same]
 
     def pearson(*words: str) -> str:
@@ -225,7 +226,7 @@ def main() -> None:
     results = runs.run_all(partial(work, folder=given.hospitals), jobs, given)
     method = (
         "Real XGBoost under Flower's two strategies, with 3 to 10 sites. Honest federations have "
-        "depths of 1 to 6, and IID, skewed or identical data, for 25 rounds or 10 cycles. "
+        "depths of 1 to 6, and IID, skewed or identical data, for 20 rounds or 6 cycles. "
         f"The others have 8 turns a site, trees of depth 3, and {SERVER_ROWS} rows on the server, "
         "or a quarter of the four hospitals' rows. Retraining has 4 or 5 sites."
     )

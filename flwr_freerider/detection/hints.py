@@ -16,9 +16,13 @@ _OLD_NETWORK = (
     f"{CHECK} it loads the shared model into the network that it sends back, and whether its "
     "optimizer is bound to another one."
 )
+_SAME_NETWORK = (
+    f"{CHECK} it builds a new network from the same seed each round, and whether its optimizer is "
+    "bound to another model than the one that it sends back."
+)
 _BY_SIGN = {
     Sign.RANDOM_WEIGHTS: _NEW_NETWORK,
-    Sign.SAME_REPLY: _NEW_NETWORK,
+    Sign.SAME_REPLY: _SAME_NETWORK,
     Sign.UNCHANGED: _UNTRAINED,
     Sign.RESCALED: _UNTRAINED,
     Sign.OLD_MODEL: _OLD_NETWORK,

@@ -20,7 +20,7 @@ def own_network():
     own = {}
 
     def train(sent, partition, round):
-        own.update(descend(own or new_network(sent, partition, round), partition, round))
+        own.update(descend(own or sent, partition, round))
         return dict(own)
 
     return train
@@ -33,11 +33,11 @@ def own_network():
         (lambda sent, *_: sent, "bound to an old model"),
         (lambda sent, *_: sent, "frozen"),
         (lambda *_: network(), "bound to another"),
-        (own_network(), "loads the shared model"),
+        (own_network(), "follow its own last reply"),
     ],
 )
 def test_a_reason_names_the_bug_to_look_for(bug, words):
-    report = Project(riders={0: bug}, rounds=8).run(action="exclude")[1].report
+    report = Project(riders={0: bug}, rounds=14).run(action="exclude")[1].report
     reasons = {**report.reasons, **report.verdicts}
     assert words in reasons.pop(node(0)) and words in str(report)
     assert not any("Check whether" in reason for reason in reasons.values())

@@ -18,7 +18,7 @@ SAME_DIRECTION = 1e-3  # as a distance
 REPEATED, TURNING = 100, 3
 TWINS_WITHIN, OTHERS_APART = 0.02, 20  # a distance, and how many times as far others must be
 NEIGHBOURS = 4
-DETACHED_TURNS, FAR = 3, 2.5  # in a row, with an update so many times the usual size
+DETACHED_TURNS, GROWN = 3, 1.5  # in a row, with an update so many times as large as its first
 
 
 @dataclass
@@ -28,6 +28,7 @@ class OwnUpdates:
     updates: np.ndarray = field(default_factory=lambda: np.empty((0, SKETCH), np.float32))
     models: np.ndarray = field(default_factory=lambda: np.empty((0, SKETCH), np.float16))
     reply: np.ndarray = field(default_factory=lambda: np.zeros(SKETCH, np.float32))
+    first_sizes: tuple[float, float] | None = None  # of its first update, alone and beside others
     detached: int = 0  # turns in a row
 
 
@@ -75,7 +76,7 @@ def own_updates(round: Round, clients: list[OwnUpdates]) -> Found:
         if not repeated[row]:
             earlier.updates = _extended(earlier.updates, round.sketch[row])
             earlier.models = _extended(earlier.models, models[row])
-    yield from _detached(round, clients, deep & (gaps < 0.6 * round.norm))
+    yield from _detached(round, clients, np.where(deep, gaps / math.sqrt(SKETCH), np.inf))
     peers_turn = round.are_enough(deep & (stiffness < TURNING))
     # Where the model moves along a client's own update, that update need not turn.
     sources = round.received(Source)
@@ -91,15 +92,20 @@ def own_updates(round: Round, clients: list[OwnUpdates]) -> Found:
             yield row, Idle(Sign.SAME_REPLY, Excuse.SAME_ANSWER)
 
 
-def _detached(round: Round, clients: list[OwnUpdates], stays: np.ndarray) -> Found:
-    """A client that trains only its own network stays near its last reply, and far from the model.
+def _detached(round: Round, clients: list[OwnUpdates], moves: np.ndarray) -> Found:
+    """A client that trains only its own network stays near its last reply, and leaves the model.
 
-    Under skewed data an honest reply stays too, but is no further from the model than its peers'.
+    Under skewed data an honest reply stays too, but its update does not grow.
     """
     model = math.hypot(*(float(norm(layer.sent[0])) for layer in round.layers))
-    is_far = (round.relative_norm > FAR) | (round.norm > model)
-    for row, client in enumerate(clients):
-        client.detached = client.detached + 1 if stays[row] and is_far[row] else 0
+    columns = clients, moves.tolist(), round.norm.tolist(), round.relative_norm.tolist()
+    for row, (client, move, size, relative) in enumerate(zip(*columns, strict=True)):
+        if move == math.inf:
+            continue
+        first, first_relative = client.first_sizes = client.first_sizes or (size, max(relative, 1))
+        leaves_peers = move < 0.6 * size and relative > GROWN * first_relative
+        leaves_model = move < 0.25 * size and size > min(GROWN * first, model)
+        client.detached = client.detached + 1 if leaves_peers or leaves_model else 0
         if client.detached >= DETACHED_TURNS:
             yield row, Detached()
 
