@@ -25,6 +25,7 @@ _BY_SIGN = {
     Sign.SAME_REPLY: _SAME_NETWORK,
     Sign.UNCHANGED: _UNTRAINED,
     Sign.RESCALED: _UNTRAINED,
+    Sign.COPIED_TREES: f"{CHECK} it loads the shared model, and sends the trees that it adds.",
     Sign.OLD_MODEL: _OLD_NETWORK,
 }
 

@@ -49,42 +49,40 @@ class Forests(Stateful):
 
     def examine(self, replies: Sequence[Read], scheme: Scheme, *, is_flowers: bool) -> list[Judged]:
         """`is_flowers` tells that the aggregation is Flower's own, so that its needs are known."""
-        self._scheme, self._growths, sources = scheme, {}, cache(Sources)
-        found = {one: _forests_in(one) for one in replies if one.is_usable}
-        forests = [f for one in found.values() if isinstance(one, list) for f in one]
-        usual = usual_of([forest for forest in forests if forest.trees])
-        is_xgboost = bool(usual) or self.judge.has_seen_trees
-        judged = []
-        for read in sorted(replies, key=lambda read: read.is_late):
-            if read not in found or read.is_guess:
-                judged.append(
-                    Judged(read, unjudged=read.reply.error or read.fault or Note.UNMATCHED)
-                )
-                continue
-            try:
-                if isinstance(own := found[read], DamageError):
-                    raise own
-                growth = growth_of(sent := _sent(read.sent), own, sent or usual, scheme)
-            except DamageError as damage:
-                is_fault = is_xgboost or (is_flowers and not isinstance(damage, ForeignError))
-                fault = Remark(Problem.BAD_TREES, detail=damage) if is_fault else None
-                judged.append(
-                    Judged(replace(read, fault=fault), unjudged=fault or Note.OTHER_TREES)
-                )
-                continue
-            # Flower's bagging breaks on a reply without trees, even if the guard only monitors.
-            is_empty = scheme == "bagging" and not any(forest.trees for forest in own)
-            doubt = Remark(Problem.BAD_TREES, detail="has no tree") if is_empty else read.doubt
-            self._growths[read := replace(read, mismatches=(), doubt=doubt)] = growth
-            judged.append(self._judged(read, growth, sources(sent) if sent else None))
-            if scheme == "bagging" and is_flowers and growth.what_bagging_loses:
-                self._recorder.note(growth.what_bagging_loses)
-        if self._growths:
-            self._recorder.add_checks({CHECK: None})
+        self._scheme, self._growths = scheme, {}
+        unjudged = {read: obstacle for read in replies if (obstacle := _obstacle(read))}
+        found = {read: _forests_in(read) for read in replies if read not in unjudged}
+        sound = [forest for own in found.values() if isinstance(own, list) for forest in own]
+        usual = usual_of([forest for forest in sound if forest.trees])
         if usual and usual.objective in FLAT_OBJECTIVES:
             self._recorder.note(Note.FLAT_OBJECTIVE)
-        order = {read.reply: place for place, read in enumerate(replies)}
-        return sorted(judged, key=lambda one: order[one.read.reply])
+        is_xgboost, sources = bool(usual) or self.judge.has_seen_trees, cache(Sources)
+
+        def damaged(read: Read, damage: DamageError) -> Judged:
+            """Until a site has sent trees, another format may be this project's own."""
+            if not (is_xgboost or (is_flowers and not isinstance(damage, ForeignError))):
+                return Judged(read, unjudged=Note.OTHER_TREES)
+            fault = Remark(Problem.BAD_TREES, detail=str(damage))
+            return Judged(replace(read, fault=fault), unjudged=fault)
+
+        def examined(read: Read) -> Judged:
+            if isinstance(own := found[read], DamageError):
+                return damaged(read, own)
+            try:
+                growth = growth_of(sent := _sent(read.sent), own, sent or usual, scheme)
+            except DamageError as damage:
+                return damaged(read, damage)
+            if scheme == "bagging" and is_flowers and growth.what_bagging_loses:
+                self._recorder.note(growth.what_bagging_loses)
+            return self._judged(read, growth, sources(sent) if sent else None)
+
+        judged = [
+            examined(read) if read in found else Judged(read, unjudged=unjudged[read])
+            for read in replies
+        ]
+        if self._growths:
+            self._recorder.add_checks({CHECK: None})
+        return judged
 
     def measure(
         self, meter: Meter, loss: LossFunction, model: SentModel, trained: list[Read], nodes: int
@@ -121,6 +119,10 @@ class Forests(Stateful):
                     meter.measure_late(_along(late, loss, model), late.landscape, round)
 
     def _judged(self, read: Read, growth: Growth, sources: Sources | None) -> Judged:
+        # Flower's bagging breaks on a reply without trees, even if the guard only monitors.
+        if self._scheme == "bagging" and not (growth.reply and growth.reply.trees):
+            read = replace(read, doubt=Remark(Problem.BAD_TREES, detail="has no tree"))
+        self._growths[read := replace(read, mismatches=())] = growth
         is_trusted = read.node_id in self._options.trusted
         if is_trusted or self._options.detector == "none":
             assessment = Assessment(reason=TRUSTED if is_trusted else NOTHING_FOUND)
@@ -146,10 +148,19 @@ def loadable(swap: Swap, current: Tensors) -> Swap:
     return swap
 
 
+def _obstacle(read: Read) -> Remark | Note | None:
+    if not read.is_usable:
+        return read.reply.error or read.fault
+    try:
+        _sent(read.sent)
+    except DamageError:  # the server's own model is no site's fault
+        return Note.OTHER_TREES
+    return Note.UNMATCHED if read.is_guess else None
+
+
 def _forests_in(read: Read) -> list[Forest] | DamageError:
     try:
         sent_size = sum(map(len, read.sent.tensors.values()))
-        _sent(read.sent)
         if any(array.dtype.kind == "f" for array in read.arrays.values()):
             raise ForeignError("is an array of numbers, not of bytes")
         # On the legacy API a model is no array, and the first one has no place at all.
@@ -163,10 +174,7 @@ def _forests_in(read: Read) -> list[Forest] | DamageError:
 
 def _sent(model: SentModel) -> Forest | None:
     data = b"".join(_payloads(model.tensors))
-    try:
-        return _parsed(data) if data else None
-    except DamageError as error:
-        raise ForeignError("answers one that cannot be read") from error
+    return _parsed(data) if data else None
 
 
 _parsed = lru_cache(maxsize=2)(Forest.parse)
@@ -174,7 +182,8 @@ _parsed = lru_cache(maxsize=2)(Forest.parse)
 
 def _payloads(tensors: Returned) -> list[bytes]:
     """The Message API has a model's bytes in an array, and the legacy API has them bare."""
-    return [bytes(data) for data in {**tensors, **readable(tensors)}.values()]
+    found = {**tensors, **readable(tensors)}.values()
+    return [data if isinstance(data, bytes) else data.tobytes() for data in found]
 
 
 def _like(tensors: Tensors, data: bytes) -> Returned:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from flwr_freerider.trees.tree import REAL, DamageError, Json, Tree
+from flwr_freerider.trees.tree import CATEGORICAL, REAL, WHOLE, DamageError, Json, Tree
 
 # How XGBoost's binary formats, LightGBM's text and pickles begin
 OTHER_FORMATS = (b"{L", b"{i", b"binf", b"tree\n", b"\x80\x04", b"\x80\x05")
-NEEDED = {*REAL, "id", "parents", "default_left", "tree_param"}  # for XGBoost to load a tree
+NEEDED = {*WHOLE, *REAL, *CATEGORICAL, "id", "tree_param"}  # for XGBoost to load a tree
 
 
 class ForeignError(DamageError):
@@ -64,7 +64,7 @@ class Forest:
         pairs = zip(model["trees"], model["tree_info"], strict=True)
         trees = [Tree.parse(fields, output, features) for fields, output in pairs]
         stated = model["gbtree_model_param"]
-        parallel = int(stated.get("num_parallel_tree", 1))
+        parallel = int(stated["num_parallel_tree"])
         bases = [float(one) for one in settings.get("base_score", "0").strip("[]").split(",")]
         if not all(abs(base) < 1e38 for base in bases):
             raise DamageError("has a base score that is NaN or infinite")

@@ -65,6 +65,9 @@ def growth_of(
     has_old = len(trees) >= len(old) and all(map(Tree.is_same_as, old, trees))
     if scheme == "cyclic" and not has_old:
         raise DamageError("alters or drops trees of the model that it was sent")
+    # Bagging numbers the trees itself.
+    if scheme == "cyclic" and any(tree.fields.get("id", n) != n for n, tree in enumerate(trees)):
+        raise DamageError("has trees that are not numbered in order")
     return Growth(sent, replies[0] if replies else None, trees[len(old) :] if has_old else trees)
 
 
@@ -79,3 +82,12 @@ def _check_layout(reply: Forest, usual: Forest) -> None:
         raise DamageError(f"has {reply.outputs} classes or targets, not {usual.outputs}")
     if lacking := reply.lacking - usual.lacking:
         raise DamageError(f"has a tree without its {min(lacking)}")
+    if not _is_like(reply.document, usual.document):
+        raise DamageError("has settings of another form than the other sites'")
+
+
+def _is_like(own: object, usual: object) -> bool:
+    """In the types of the values that both have. Versions of XGBoost differ in their keys."""
+    if isinstance(own, dict) and isinstance(usual, dict):
+        return all(_is_like(own[key], usual[key]) for key in own.keys() & usual.keys())
+    return type(own) is type(usual)

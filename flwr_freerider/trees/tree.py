@@ -18,6 +18,9 @@ WHOLE = (
 )
 REAL = ("split_conditions", "base_weights", "loss_changes", "sum_hessian")
 
+CATEGORICAL = ("categories", "categories_nodes", "categories_segments", "categories_sizes")
+PRUNED = 2**31 - 1  # in place of a feature
+
 Json = dict[str, Any]
 
 
@@ -48,6 +51,7 @@ class Tree:
     @classmethod
     def parse(cls, fields: Json, output: int, features: int) -> Self:
         _check_lists(fields)
+        _check_counts(fields, features)
         nodes, left = _walk(fields), fields["left_children"]
         leaves, forks = [n for n in nodes if left[n] == -1], [n for n in nodes if left[n] != -1]
 
@@ -84,17 +88,29 @@ def _check_lists(fields: Json) -> None:
         kinds = {float} if key in REAL else {int, bool}
         if len(fields[key]) != count or not kinds.issuperset(map(type, fields[key])):
             raise DamageError(f"has a tree whose {key} are not one number for each node")
-    stated = int(fields.get("tree_param", {}).get("num_nodes", count))
+    if not all({int}.issuperset(map(type, fields.get(key, []))) for key in CATEGORICAL):
+        raise DamageError("has a tree whose categories are not whole numbers")
     places = [0, *fields.get("parents", [])[1:], *fields.get("categories_nodes", [])]
     spans = zip(*(fields.get(f"categories_{n}", []) for n in ("segments", "sizes")), strict=True)
     ends = [start + size for start, size in spans if min(start, size) >= 0]
     if (
-        stated != count
-        or not 0 <= min(places) <= max(places) < count
+        not 0 <= min(places) <= max(places) < count
         or not len(ends) == len(fields.get("categories_nodes", []))
         or max(ends, default=0) > len(fields.get("categories", []))
     ):
         raise DamageError("has a tree whose lists contradict each other")
+
+
+def _check_counts(fields: Json, features: int) -> None:
+    indices = fields["split_indices"]
+    if (stated := fields.get("tree_param")) is not None and not (
+        stated["num_nodes"] == str(len(indices))
+        and stated.get("num_deleted", "0") == str(indices.count(PRUNED))
+        and stated["size_leaf_vector"] in ("0", "1")
+        and stated["num_feature"].isdecimal()
+        and int(stated["num_feature"]) <= features
+    ):
+        raise DamageError("has a tree with other numbers of nodes or features than it states")
 
 
 def _walk(fields: Json) -> list[int]:

@@ -109,6 +109,7 @@ DAMAGE = {
     "loops": setting("left_children", 1, 0),
     "contradict": setting("parents", 1, 10**6),
     "without its sum_hessian": edited(lambda _, tree: tree.pop("sum_hessian")),
+    "than it states": edited(lambda _, tree: tree["tree_param"].update(num_deleted="7")),
     "deeper than the limit": edited(chain),
     "past the limit": lambda *_: b" " * 2**21,
 }
@@ -220,3 +221,27 @@ def test_the_legacy_api_judges_and_pays_too(project, action):
     assert guard.report.free_riders == {2} and guard.report.contributions[2].share == 0
     booster = xgboost.Booster(model_file=bytearray(model.tensors[0]))
     assert booster.num_boosted_rounds() == 6 * (SITES - 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tree_method": "exact", "gamma": 5},
+        {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 20},
+        {"num_parallel_tree": 3, "subsample": 0.5},
+        {"max_cat_to_onehot": 1},
+    ],
+    ids=["pruned", "by leaves", "parallel", "categories"],
+)
+def test_trees_of_other_kinds_are_read(project, options):
+    def grow(project, site, sent):
+        x, y = project.sites[site]
+        kinds = {"feature_types": ["c", "q", "q", "q"]} if "max_cat_to_onehot" in options else {}
+        rows = xgboost.DMatrix(np.c_[(x[:, 0] + 9).round(), x[:, 1:]], y, **kinds)
+        start = project.booster(sent) if sent else None
+        booster = xgboost.train(project.options | options, rows, 1, xgb_model=start)
+        first = booster.num_boosted_rounds() - 1 if project.scheme == "bagging" else 0
+        return bytes(booster[first:].save_raw("json"))
+
+    report = run(replace(project, turns=3), dict.fromkeys(range(SITES), grow))[2]
+    assert {entry.status for entry in report.entries()} == {"kept"} and not report.notes
