@@ -15,6 +15,7 @@ from flwr_freerider.trees.tree import Tree
 
 MARGIN = 1e-5  # the relative difference below which two trees' figures are the same
 NEGLIGIBLE = 1e-4  # of the model's scale. Smaller leaves may be lost in single precision
+EVEN_SHIFT = 0.05  # of a shift, by which the leaves may differ in it
 FEWEST_VALUES = 8  # of leaves, for a tree that states no gains
 # Their gradients are flat, so that honest training can find the very same gains again.
 FLAT_OBJECTIVES = ("reg:absoluteerror", "reg:quantileerror", "reg:pseudohubererror", "binary:hinge")
@@ -41,6 +42,10 @@ class Sources:
 
 def _distance(tree: Tree, source: Tree) -> float:
     if (tree.gains > 0).any():
+        # Where a site's residuals have all moved by one amount, its leaves do, and its gains stay.
+        shifts = tree.values - source.values
+        if np.ptp(shifts) < EVEN_SHIFT * abs(shifts.mean()):
+            return np.inf
         return max(_gap(tree.gains, source.gains), _gap(tree.covers, source.covers))
     if len(np.unique(tree.values)) < FEWEST_VALUES:
         return np.inf

@@ -14,6 +14,8 @@ from benchmarks.boosting import Boosting, copying, honest, model_of, shuffled
 from flwr_freerider import LegacyFreeRiderGuard
 from flwr_freerider.screening.reasons import Note
 from flwr_freerider.trees import growth
+from flwr_freerider.trees.copies import Sources
+from flwr_freerider.trees.forest import Forest
 
 SITES = 4
 
@@ -245,3 +247,11 @@ def test_trees_of_other_kinds_are_read(project, options):
 
     report = run(replace(project, turns=3), dict.fromkeys(range(SITES), grow))[2]
     assert {entry.status for entry in report.entries()} == {"kept"} and not report.notes
+
+
+def test_a_tree_with_the_same_gains_and_shifted_leaves_is_no_copy():
+    project = federation("bagging", options={"objective": "reg:squarederror", "lambda": 0})
+    sent = Forest.parse(honest(project, 0, b""))
+    (tree,), sources = sent.trees, Sources(sent)
+    assert sources.are_copied_by([replace(tree, values=2 * tree.values)])
+    assert not sources.are_copied_by([replace(tree, values=tree.values + 0.01)])

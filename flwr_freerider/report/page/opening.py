@@ -66,8 +66,8 @@ left {{ "{:,}".format(digest.counts.excluded) }} out of the model.
 {% endif %}
 {% endif %}
 {% if digest.counts.unflagged %}
-Of those left out, {{ "{:,}".format(digest.counts.unflagged) }} had no flag: they held nothing new,
-or came from a client that was already convicted.
+Of those left out, {{ "{:,}".format(digest.counts.unflagged) }} had no flag. Replies are also left
+out if they hold nothing new, or come from a client that is already convicted.
 {% endif %}
 {% if accused and settings.get("action") == "ban" %}
 Convicted clients were sent no more models.
