@@ -125,6 +125,8 @@ class Access(Stateful):
         self._announcer.holds(before)
 
     def _banned_under(self, action: Action) -> set[int]:
+        if action in ("monitor", "exclude") and not self._recorder.bans:
+            return set()  # without going through every client that was ever seen
         bans, heirs = self._recorder.bans, self._members.heirs_of_convicts()
         convicted = self._recorder.having(Standing.CONVICTED) | heirs.keys()
         banned = {*bans, *(node for node, convict in heirs.items() if convict in bans)}

@@ -52,8 +52,9 @@ class Members(Stateful):
 
     def welcome(self, connected: Collection[int]) -> dict[int, int]:
         """Note who is there. Returns each new node that takes the place of one which has gone."""
-        recorder, known, successions = self._recorder, self._known(), dict[int, int]()
-        if (new := set(connected) - known.keys()) and self.share_names:
+        recorder, successions = self._recorder, dict[int, int]()
+        if self.share_names and (new := set(connected) - self._known().keys()):
+            known = self._known()
             for node, convict in self.heirs_of_convicts().items():
                 if node in new:
                     recorder.inherit_conviction(node, convict)

@@ -243,8 +243,11 @@ class Screen(Stateful):
                 self.observer.observe(self.recorder.round, updates)
 
     def _suspects(self, judged: list[Judged]) -> set[Read]:
-        convicted = self.recorder.having(Standing.CONVICTED)
-        return {one.read for one in judged if one.finding.flagged or one.read.node_id in convicted}
+        return {
+            one.read
+            for one in judged
+            if one.finding.flagged or self.recorder.standing(one.read.node_id) == Standing.CONVICTED
+        }
 
     def _decide(self, judged: list[Judged], suspects: set[Read]) -> list[Decision]:
         """Unchanged weights would only hold the average back, unless there are no others."""
