@@ -146,7 +146,8 @@ def _tied_like(model: Weights, reply: Weights) -> Weights:
     shared = [key for key in model if key in reply]
 
     def twin(weights: Weights, key: str) -> str | None:
-        if np.unique(weights[key]).size < 2:  # layers that start as zeros are alike, but not tied
+        flat = weights[key].ravel()
+        if (flat == flat[:1]).all():  # layers that start as zeros are alike, but not tied
             return None
         return next((one for one in shared if np.array_equal(weights[one], weights[key])), None)
 

@@ -69,7 +69,7 @@ def _covers(model: SentModel, layout: Layout) -> bool:
 
 
 def _reaches_beyond(model: SentModel, layout: Layout) -> bool:
-    has_unreadable_arrays = len(model.arrays) < len(model.keys)
+    has_unreadable_arrays = len(model.arrays) < len(model.tensors)
     return has_unreadable_arrays or any(
         layout.get(key) != model.weights[key].shape for key in model.matrices
     )

@@ -39,12 +39,14 @@ class Reader(Stateful):
             return Read(reply, sent, matched.is_late), {}
         arrays, weights, norms, doubt = {}, {}, {}, stray or reply.doubt
         mismatches = [reply.misplaced] if reply.misplaced else []
-        mismatches += [Remark(Problem.ABSENT, key) for key in sent.keys if key not in reply.tensors]
+        mismatches += [
+            Remark(Problem.ABSENT, key) for key in sent.tensors if key not in reply.tensors
+        ]
         for key, data in reply.tensors.items():
             try:
                 array = arrays[key] = decode(data)
             except MalformedError as error:
-                if key in sent.arrays or key not in sent.keys:
+                if key in sent.arrays or key not in sent.tensors:
                     mismatches.append(Remark(Problem.UNREADABLE, key, str(error)))
                 continue
             misfit, norm = self._misfit(key, array, sent.arrays.get(key)), norm_of(array)
@@ -145,7 +147,9 @@ def _decoded(
     try:
         with np.errstate(all="ignore"):
             found = decoder(sent.arrays | sent.weights, coded)
-        pairs = found.items() if isinstance(found, Mapping) else zip(sent.keys, found, strict=False)
+        pairs = (
+            found.items() if isinstance(found, Mapping) else zip(sent.tensors, found, strict=False)
+        )
         weights = {key: np.asarray(array) for key, array in pairs if key in sent.weights}
     except Exception as error:  # the user's code, on a stranger's data
         return {}, [Remark(Problem.UNDECODED, detail=f"raised {described(error)}")]

@@ -41,7 +41,6 @@ class Swap(NamedTuple):
 class SentModel:
     """A model that went out. Nodes that were sent the same one share this object."""
 
-    keys: tuple[str, ...] = ()
     arrays: Weights = field(default_factory=dict)  # the readable ones
     weights: Weights = field(default_factory=dict)  # those of them that replies are compared with
     rung: Rung | None = None  # if it is an earlier model, for a node that is held back
@@ -51,7 +50,7 @@ class SentModel:
     def of(cls, tensors: Tensors, rung: Rung | None = None) -> "SentModel":
         arrays = readable(tensors)
         weights = {key: array for key, array in arrays.items() if norm_of(array) < LARGEST_NORM}
-        return cls(tuple(tensors), arrays, weights, rung, tensors)
+        return cls(arrays, weights, rung, tensors)
 
     @cached_property
     def matrices(self) -> list[str]:

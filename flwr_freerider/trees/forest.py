@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from flwr_freerider.trees.tree import CATEGORICAL, REAL, WHOLE, DamageError, Json, Tree
@@ -78,7 +79,7 @@ class Forest:
         objective = str(learner.get("objective", {}).get("name", ""))
         return cls(document, trees, features, outputs, parallel, bases[0], objective)
 
-    @property
+    @cached_property
     def lacking(self) -> frozenset[str]:
         """The fields that some of its trees are without."""
         return frozenset().union(*(NEEDED - tree.fields.keys() for tree in self.trees))
