@@ -19,7 +19,7 @@ from benchmarks.contribution.federation import (
 from benchmarks.contribution.rivals import RIVALS, shapley
 from flwr_freerider.experiments.tables import Table, publish
 
-FIRST_SEED = 800_000  # nothing was tuned on these
+FIRST_SEED = 12_800_000  # nothing was tuned on these
 MODELS = ("linear", "MLP", "CNN", "BatchNorm")
 DIFFERENCES, LIKE_SIZES = ("sizes", "labels", "classes"), ("IID", "skewed")
 OURS, MOST_FOR_RIVALS = "loss=", 5  # sites
